@@ -1,0 +1,130 @@
+//! The contract between a cloud provider and whatever drives it.
+
+use std::fmt;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use kube::Client;
+
+use crate::cluster::CredentialsReference;
+use crate::{Cluster, ClusterUpdater, Datacenter, KubeUpdater, Progress, Report, Result, Updater};
+
+/// Manages what a [`Cluster`] needs from its cloud, apart from machines.
+///
+/// Only [`name`](Self::name) and [`validate`](Self::validate) are required. Every operation must be
+/// safe to repeat, and to drop at any `await`.
+#[async_trait]
+pub trait CloudProvider: Send + Sync {
+    /// The key of this provider's block under `spec.cloud`.
+    fn name(&self) -> &str;
+
+    /// Fills in defaults, in memory, before a Cluster is stored.
+    async fn default_spec(&self, _context: &CloudContext, _cluster: &mut Cluster) -> Result<()> {
+        Ok(())
+    }
+
+    /// Checks the spec and that its credentials resolve. It changes nothing.
+    async fn validate(&self, context: &CloudContext, cluster: &Cluster) -> Result<()>;
+
+    /// Checks that `old` may become `new`.
+    async fn validate_update(&self, _context: &CloudContext, _old: &Cluster, _new: &Cluster) -> Result<()> {
+        Ok(())
+    }
+
+    /// Builds the infrastructure for the first time. By default, that is a [`reconcile`](Self::reconcile).
+    async fn initialize(&self, context: &CloudContext, cluster: &Cluster) -> Result<Progress<Reconciled>> {
+        self.reconcile(context, cluster).await
+    }
+
+    /// Whether [`reconcile`](Self::reconcile) should also run on the datacenter's timer.
+    fn reconciles_periodically(&self) -> bool {
+        false
+    }
+
+    /// Brings the infrastructure into line with the Cluster and its datacenter.
+    async fn reconcile(&self, _context: &CloudContext, cluster: &Cluster) -> Result<Progress<Reconciled>> {
+        Ok(Progress::Done(Reconciled::new(cluster.clone(), Report::new())))
+    }
+
+    /// Removes the infrastructure, and then this provider's finalizers.
+    async fn clean_up(&self, _context: &CloudContext, cluster: &Cluster) -> Result<Progress<Reconciled>> {
+        Ok(Progress::Done(Reconciled::new(cluster.clone(), Report::new())))
+    }
+
+    /// The Secrets whose change calls for a new pass over this Cluster.
+    fn secrets(&self, _cluster: &Cluster) -> Vec<CredentialsReference> {
+        Vec::new()
+    }
+
+    /// Names the remote system behind this Cluster, so that one that hangs holds up only its own
+    /// Clusters. By default, that is the datacenter.
+    async fn failure_domain(&self, _context: &CloudContext, cluster: &Cluster) -> String {
+        cluster.spec.cloud.dc.clone()
+    }
+}
+
+/// What a [`CloudProvider`] is handed beside the Cluster.
+#[derive(Clone)]
+pub struct CloudContext {
+    datacenter: Datacenter,
+    updater: Arc<ClusterUpdater>,
+    seed_client: Option<Client>,
+}
+
+impl CloudContext {
+    /// For Clusters of `datacenter` that are stored in the seed cluster behind `seed_client`.
+    pub fn new(seed_client: Client, datacenter: Datacenter) -> Self {
+        let updater = Arc::new(KubeUpdater::new(seed_client.clone()));
+        Self { datacenter, updater, seed_client: Some(seed_client) }
+    }
+
+    /// For use without a seed cluster. Providers skip what they would write there.
+    pub fn detached(updater: Arc<dyn Updater<Cluster>>, datacenter: Datacenter) -> Self {
+        Self { datacenter, updater, seed_client: None }
+    }
+
+    /// Saves Clusters through another updater.
+    #[must_use]
+    pub fn with_updater(mut self, updater: Arc<dyn Updater<Cluster>>) -> Self {
+        self.updater = updater;
+        self
+    }
+
+    /// The Cluster's datacenter.
+    pub fn datacenter(&self) -> &Datacenter {
+        &self.datacenter
+    }
+
+    /// Saves changes to the Cluster.
+    pub fn updater(&self) -> &ClusterUpdater {
+        &*self.updater
+    }
+
+    /// The seed cluster's client, unless the context is [`detached`](Self::detached).
+    pub fn seed_client(&self) -> Option<&Client> {
+        self.seed_client.as_ref()
+    }
+}
+
+impl fmt::Debug for CloudContext {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("CloudContext").field("datacenter", &self.datacenter).finish_non_exhaustive()
+    }
+}
+
+/// The result of a finished pass.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Reconciled {
+    /// The Cluster as it is stored now.
+    pub cluster: Cluster,
+    /// What happened to each object.
+    pub report: Report,
+}
+
+impl Reconciled {
+    /// Pairs the two.
+    pub fn new(cluster: Cluster, report: Report) -> Self {
+        Self { cluster, report }
+    }
+}

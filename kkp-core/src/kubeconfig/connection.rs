@@ -1,0 +1,117 @@
+use std::fmt;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use kube::config::{
+    AuthInfo, Cluster, Context, KubeConfigOptions, Kubeconfig, NamedAuthInfo, NamedCluster, NamedContext,
+};
+use kube::{Client, Config};
+use secrecy::{ExposeSecret, SecretString};
+use serde_json::{Value, json};
+
+use crate::{Error, ErrorKind, Result, ensure_crypto_provider, remote, text, yaml};
+
+/// The server and credentials that a kubeconfig selects, checked against the loader's trust rules.
+#[derive(Clone)]
+pub struct Connection {
+    cluster: Cluster,
+    user: AuthInfo,
+    namespace: Option<String>,
+}
+
+impl Connection {
+    pub(super) fn new(
+        mut cluster: Cluster,
+        user: AuthInfo,
+        namespace: Option<String>,
+        limit: usize,
+    ) -> Result<Self> {
+        if let (None, Some(path)) =
+            (&cluster.certificate_authority_data, cluster.certificate_authority.take())
+        {
+            let pem = text::read_file(path.as_ref(), limit);
+            let pem = pem.map_err(|error| {
+                Error::new(error.kind(), "the file in `certificate-authority` cannot be read")
+            })?;
+            cluster.certificate_authority_data = Some(BASE64_STANDARD.encode(pem));
+        }
+        Ok(Self { cluster, user, namespace })
+    }
+
+    /// The API server's URL.
+    pub fn server(&self) -> &str {
+        self.cluster.server.as_deref().unwrap_or_default()
+    }
+
+    /// kube's configuration, for callers who adjust it. Its `Debug` output can show secrets.
+    pub async fn config(&self) -> Result<Config> {
+        ensure_crypto_provider()?;
+        let name = || String::from("selected");
+        let context = Context {
+            cluster: name(),
+            user: Some(name()),
+            namespace: self.namespace.clone(),
+            ..Context::default()
+        };
+        let kubeconfig = Kubeconfig {
+            current_context: Some(name()),
+            contexts: vec![NamedContext { name: name(), context: Some(context), ..NamedContext::default() }],
+            clusters: vec![NamedCluster {
+                name: name(),
+                cluster: Some(self.cluster.clone()),
+                ..NamedCluster::default()
+            }],
+            auth_infos: vec![NamedAuthInfo {
+                name: name(),
+                auth_info: Some(self.user.clone()),
+                ..NamedAuthInfo::default()
+            }],
+            ..Kubeconfig::default()
+        };
+        let config = Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await;
+        let advice =
+            "cannot use the kubeconfig: its `server`, `proxy-url` or certificate authority is malformed";
+        let mut config = config.map_err(|_| Error::invalid(advice))?;
+        config.default_retry = false;
+        Ok(config)
+    }
+
+    /// A client that does not retry by itself: errors say when to.
+    pub async fn client(&self) -> Result<Client> {
+        let config = self.config().await?;
+        // kube runs the kubeconfig's command, blocking, as it builds the client.
+        let build = tokio::task::spawn_blocking(|| Client::try_from(config).map_err(Error::from));
+        let built = remote::within(remote::DEFAULT_TIMEOUT, build).await.and_then(|joined| {
+            joined.unwrap_or_else(|_| Err(Error::new(ErrorKind::Unavailable, "the runtime is shutting down")))
+        });
+        built.map_err(|error| error.with_context("cannot build a client from the kubeconfig"))
+    }
+
+    /// A kubeconfig for the same server that signs in as `user` with `token`, in client-go's layout.
+    ///
+    /// It keeps the certificate authority, `tls-server-name`, `insecure-skip-tls-verify` and `proxy-url`.
+    pub fn kubeconfig_with_token(&self, user: &str, token: &SecretString) -> SecretString {
+        let settings = [
+            ("server", json!(self.cluster.server)),
+            ("certificate-authority-data", json!(self.cluster.certificate_authority_data)),
+            ("tls-server-name", json!(self.cluster.tls_server_name)),
+            ("insecure-skip-tls-verify", json!(self.cluster.insecure_skip_tls_verify.filter(|skip| *skip))),
+            ("proxy-url", json!(self.cluster.proxy_url)),
+        ];
+        let cluster: Value = settings.into_iter().filter(|(_, value)| !value.is_null()).collect();
+        let document = json!({
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": "default",
+            "clusters": [{"name": "infra-cluster", "cluster": cluster}],
+            "contexts": [{"name": "default", "context": {"cluster": "infra-cluster", "user": user}}],
+            "users": [{"name": user, "user": {"token": token.expose_secret()}}],
+        });
+        yaml::write(&document).into()
+    }
+}
+
+impl fmt::Debug for Connection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Connection").field("server", &self.server()).finish_non_exhaustive()
+    }
+}

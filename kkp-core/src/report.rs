@@ -1,0 +1,119 @@
+use std::fmt;
+use std::ops::Deref;
+
+/// What happened to an object, or in a plan what would.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Outcome {
+    /// It was missing.
+    Created,
+    /// It differed.
+    Updated,
+    /// It was right.
+    Unchanged,
+    /// It was no longer wanted.
+    Deleted,
+    /// It differs and is left so, because it is only ever created.
+    Drifted,
+    /// It was passed over, for this reason.
+    Skipped(String),
+}
+
+/// One line of a [`Report`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Change {
+    /// The object's kind.
+    pub kind: String,
+    /// Its namespace, if it has one.
+    pub namespace: Option<String>,
+    /// Its name.
+    pub name: String,
+    /// What happened to it.
+    pub outcome: Outcome,
+}
+
+impl Change {
+    /// A line about one object.
+    pub fn new(
+        kind: impl Into<String>,
+        namespace: Option<&str>,
+        name: impl Into<String>,
+        outcome: Outcome,
+    ) -> Self {
+        Self { kind: kind.into(), namespace: namespace.map(String::from), name: name.into(), outcome }
+    }
+
+    /// Whether the object was created, updated or deleted.
+    pub fn is_write(&self) -> bool {
+        matches!(self.outcome, Outcome::Created | Outcome::Updated | Outcome::Deleted)
+    }
+}
+
+impl fmt::Display for Change {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let word = match self.outcome {
+            Outcome::Created => "created",
+            Outcome::Updated => "updated",
+            Outcome::Unchanged => "unchanged",
+            Outcome::Deleted => "deleted",
+            Outcome::Drifted => "drifted",
+            Outcome::Skipped(_) => "skipped",
+        };
+        write!(f, "{word:9} {} ", self.kind)?;
+        if let Some(namespace) = &self.namespace {
+            write!(f, "{namespace}/")?;
+        }
+        f.write_str(&self.name)?;
+        match &self.outcome {
+            Outcome::Skipped(reason) => write!(f, " ({reason})"),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// What a pass did, or a plan would do. It prints one line per object.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Report(Vec<Change>);
+
+impl Report {
+    /// An empty report.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a line.
+    pub fn push(&mut self, change: Change) {
+        self.0.push(change);
+    }
+
+    /// The lines about objects that were created, updated or deleted.
+    pub fn writes(&self) -> impl Iterator<Item = &Change> {
+        self.iter().filter(|change| change.is_write())
+    }
+
+    /// What happened to the object of this kind and name.
+    pub fn outcome(&self, kind: &str, name: &str) -> Option<&Outcome> {
+        self.iter().find(|change| change.kind == kind && change.name == name).map(|change| &change.outcome)
+    }
+}
+
+impl Deref for Report {
+    type Target = [Change];
+
+    fn deref(&self) -> &[Change] {
+        &self.0
+    }
+}
+
+impl Extend<Change> for Report {
+    fn extend<I: IntoIterator<Item = Change>>(&mut self, changes: I) {
+        self.0.extend(changes);
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.iter().try_for_each(|change| writeln!(f, "{change}"))
+    }
+}

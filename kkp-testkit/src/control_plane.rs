@@ -1,0 +1,187 @@
+use std::hash::{BuildHasher, RandomState};
+use std::path::PathBuf;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use k8s_openapi::api::core::v1::{Namespace, ServiceAccount};
+use kube::api::{ObjectMeta, Patch, PatchParams, PostParams};
+use kube::core::{ApiResource, DynamicObject, GroupVersionKind};
+use kube::{Api, Client};
+use serde_json::Value;
+use tokio::net::TcpStream;
+use tokio::sync::OnceCell;
+
+use crate::assets::{ETCD, KUBERNETES};
+use crate::error::Context;
+use crate::process::{Scratch, Server, despite_port_races, free_port};
+use crate::tls::Authority;
+use crate::{Access, Crds, Error, Proxy, Result};
+
+/// A real etcd, kube-apiserver and kube-controller-manager, with RBAC on.
+///
+/// The controller manager runs the namespace, service-account, token and garbage-collection controllers.
+#[derive(Debug)]
+pub struct ControlPlane {
+    // Dropped in this order: the servers before their folder.
+    manager: Option<Server>,
+    api_server: Option<Server>,
+    _etcd: Server,
+    dir: Scratch,
+    api_command: (PathBuf, Vec<String>),
+    authority: Authority,
+    access: Access,
+}
+
+impl ControlPlane {
+    /// Starts a control plane of its own, in about five seconds.
+    pub async fn start() -> Result<Self> {
+        despite_port_races(Self::launch).await
+    }
+
+    /// The one control plane that this process's tests share, with all current CRDs installed.
+    pub async fn shared() -> Result<&'static Self> {
+        static SHARED: OnceCell<ControlPlane> = OnceCell::const_new();
+        let start = async || {
+            let plane = Self::start().await?;
+            plane.install(&[Crds::Kkp, Crds::Kubevirt, Crds::Machine, Crds::Kops]).await?;
+            Ok(plane)
+        };
+        SHARED.get_or_try_init(start).await
+    }
+
+    async fn launch() -> Result<Self> {
+        let etcd = ETCD.binary("etcd").await?;
+        let api_server = KUBERNETES.binary("kube-apiserver").await?;
+        let manager = KUBERNETES.binary("kube-controller-manager").await?;
+
+        let (dir, authority) = (Scratch::new()?, Authority::new()?);
+        let (etcd_port, peer_port, port) = (free_port()?, free_port()?, free_port()?);
+        let access = Access {
+            url: format!("https://127.0.0.1:{port}").parse().to("form the server's URL")?,
+            authority: authority.pem(),
+            token: format!("admin-{:016x}", RandomState::new().hash_one(port)),
+        };
+        let serving = authority.issue()?;
+        let signing = rcgen::KeyPair::generate().to("create the token signing key")?;
+        dir.write("ca.crt", &access.authority)?;
+        dir.write("tls.crt", &serving.certificate)?;
+        dir.write("tls.key", &serving.key)?;
+        dir.write("sa.key", &signing.serialize_pem())?;
+        dir.write("sa.pub", &signing.public_key_pem())?;
+        dir.write("tokens.csv", &format!("{},admin,admin,system:masters\n", access.token))?;
+        dir.write("kubeconfig", &access.kubeconfig())?;
+
+        let (etcd_url, peer_url) =
+            (format!("http://127.0.0.1:{etcd_port}"), format!("http://127.0.0.1:{peer_port}"));
+        let etcd_flags = flags(&format!(
+            "--data-dir=etcd --listen-client-urls={etcd_url} --advertise-client-urls={etcd_url} \
+             --listen-peer-urls={peer_url} --initial-advertise-peer-urls={peer_url} \
+             --initial-cluster=default={peer_url}"
+        ));
+        let etcd = Server::spawn(&etcd, &etcd_flags, &[], &dir)?;
+        let etcd = etcd.ready(async || TcpStream::connect(("127.0.0.1", etcd_port)).await.is_ok()).await?;
+
+        let api_flags = flags(&format!(
+            "--etcd-servers={etcd_url} --secure-port={port} --bind-address=127.0.0.1 \
+             --advertise-address=127.0.0.1 --endpoint-reconciler-type=none --tls-cert-file=tls.crt \
+             --tls-private-key-file=tls.key --client-ca-file=ca.crt --token-auth-file=tokens.csv \
+             --authorization-mode=RBAC --service-cluster-ip-range=10.96.0.0/24 \
+             --service-account-key-file=sa.pub --service-account-signing-key-file=sa.key \
+             --service-account-issuer=https://kubernetes.default.svc"
+        ));
+        let api_command = (api_server, api_flags);
+        let mut plane =
+            Self { manager: None, api_server: None, _etcd: etcd, dir, api_command, authority, access };
+        plane.restart().await?;
+
+        let manager_flags = flags(
+            "--kubeconfig=kubeconfig --leader-elect=false --secure-port=0 --root-ca-file=ca.crt \
+             --service-account-private-key-file=sa.key --kube-api-qps=1000 --kube-api-burst=1000 \
+             --controllers=namespace,serviceaccount,serviceaccount-token,garbagecollector",
+        );
+        let accounts = Api::<ServiceAccount>::namespaced(plane.client()?, "default");
+        let manager = Server::spawn(&manager, &manager_flags, &[], &plane.dir)?;
+        plane.manager = Some(manager.ready(async || accounts.get("default").await.is_ok()).await?);
+        Ok(plane)
+    }
+
+    /// Kills the API server and starts it again on the same port, with the same data.
+    pub async fn restart(&mut self) -> Result<()> {
+        self.api_server = None;
+        let client = self.client()?;
+        let server = Server::spawn(&self.api_command.0, &self.api_command.1, &[], &self.dir)?;
+        let ready = async || {
+            let Ok(request) = http::Request::get("/readyz").body(Vec::new()) else { return false };
+            client.request_text(request).await.is_ok()
+        };
+        self.api_server = Some(server.ready(ready).await?);
+        Ok(())
+    }
+
+    /// Direct access as a cluster administrator.
+    pub fn access(&self) -> Access {
+        self.access.clone()
+    }
+
+    /// An administrator's client; see [`Access::client`].
+    pub fn client(&self) -> Result<Client> {
+        self.access.client()
+    }
+
+    /// An administrator's kubeconfig that signs in with a client certificate instead of a token.
+    pub fn certificate_kubeconfig(&self) -> Result<String> {
+        let identity = self.authority.issue()?;
+        let (certificate, key) =
+            (BASE64_STANDARD.encode(identity.certificate), BASE64_STANDARD.encode(identity.key));
+        let user = format!("client-certificate-data: {certificate}\n    client-key-data: {key}");
+        Ok(self.access().with_token("").kubeconfig().replace("token: \"\"", &user))
+    }
+
+    /// A new proxy before the API server, and an administrator's access through it.
+    pub async fn proxy(&self) -> Result<(Proxy, Access)> {
+        let proxy = Proxy::open(&self.access.url, Some(self.authority.intercept()?)).await?;
+        let access = Access { url: proxy.url().clone(), ..self.access() };
+        Ok((proxy, access))
+    }
+
+    /// Installs sets of CRDs and waits until they are served.
+    pub async fn install(&self, sets: &[Crds]) -> Result<()> {
+        crate::crds::install(self.client()?, sets).await
+    }
+
+    /// Creates a namespace, unless it exists.
+    pub async fn create_namespace(&self, name: &str) -> Result<()> {
+        let metadata = ObjectMeta { name: Some(name.into()), ..ObjectMeta::default() };
+        let namespace = Namespace { metadata, ..Namespace::default() };
+        match Api::all(self.client()?).create(&PostParams::default(), &namespace).await {
+            Err(kube::Error::Api(status)) if status.code == 409 => Ok(()),
+            outcome => outcome.map(drop).to(format!("create namespace {name}")),
+        }
+    }
+
+    /// Applies every document of a YAML manifest, server-side. Plurals are guessed from the kinds.
+    pub async fn apply(&self, manifest: &str) -> Result<()> {
+        let client = self.client()?;
+        for document in serde_saphyr::from_multiple::<Value>(manifest).to("read the manifest")? {
+            let object: DynamicObject = serde_json::from_value(document).to("read the manifest")?;
+            let (Some(types), Some(name)) = (&object.types, &object.metadata.name) else {
+                return Err(Error::new("a manifest document lacks apiVersion, kind or metadata.name"));
+            };
+            let resource = ApiResource::from_gvk(&GroupVersionKind::try_from(types).to("read the manifest")?);
+            let api = match &object.metadata.namespace {
+                Some(namespace) => {
+                    Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &resource)
+                }
+                None => Api::all_with(client.clone(), &resource),
+            };
+            let params = PatchParams::apply("kkp-testkit").force();
+            api.patch(name, &params, &Patch::Apply(&object))
+                .await
+                .to(format!("apply {} {name}", types.kind))?;
+        }
+        Ok(())
+    }
+}
+
+fn flags(line: &str) -> Vec<String> {
+    line.split_whitespace().map(String::from).collect()
+}

@@ -1,0 +1,124 @@
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::api::{Patch, PatchParams};
+use kube::{Api, Client};
+use serde_json::{Value, json};
+
+use crate::error::Context;
+use crate::{Result, eventually};
+
+/// A set of custom resource definitions.
+///
+/// The bundled ones have the real names, scopes and subresources, and accept any content. When
+/// [`conformance_dir`] is set, the projects' own are read from its `upstream/crds/` instead.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Crds {
+    /// KKP's Cluster and Seed.
+    Kkp,
+    /// The same two as of KKP 2.21. Install one set or the other.
+    Kkp2022,
+    /// KubeVirt's instancetypes, preferences and presets, and CDI's DataVolume.
+    Kubevirt,
+    /// machine-controller's Machine.
+    Machine,
+    /// kOps' Cluster, InstanceGroup, Keyset and SSHCredential.
+    Kops,
+}
+
+/// The folder of third-party CRDs and samples that `KKP_CONFORMANCE_DIR` names, if any.
+pub fn conformance_dir() -> Option<PathBuf> {
+    std::env::var_os("KKP_CONFORMANCE_DIR").filter(|dir| !dir.is_empty()).map(PathBuf::from)
+}
+
+fn definition(group: &str, version: &str, kind: &str, scope: &str, status: bool) -> Value {
+    let plural = format!("{}s", kind.to_lowercase());
+    json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {
+            "name": format!("{plural}.{group}"),
+            "annotations": {"api-approved.kubernetes.io": "unapproved, for tests"},
+        },
+        "spec": {
+            "group": group,
+            "scope": scope,
+            "names": {"kind": kind, "plural": plural},
+            "versions": [{
+                "name": version,
+                "served": true,
+                "storage": true,
+                "subresources": if status { json!({"status": {}}) } else { json!({}) },
+                "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}},
+            }],
+        },
+    })
+}
+
+impl Crds {
+    fn bundled(self) -> Vec<Value> {
+        let plain = |group, version, kind| definition(group, version, kind, "Namespaced", false);
+        match self {
+            Self::Kkp | Self::Kkp2022 => vec![
+                definition("kubermatic.k8c.io", "v1", "Cluster", "Cluster", true),
+                definition("kubermatic.k8c.io", "v1", "Seed", "Namespaced", true),
+            ],
+            Self::Kubevirt => vec![
+                plain("cdi.kubevirt.io", "v1beta1", "DataVolume"),
+                plain("kubevirt.io", "v1", "VirtualMachineInstancePreset"),
+                plain("instancetype.kubevirt.io", "v1beta1", "VirtualMachineInstancetype"),
+                plain("instancetype.kubevirt.io", "v1beta1", "VirtualMachinePreference"),
+            ],
+            Self::Machine => vec![plain("cluster.k8s.io", "v1alpha1", "Machine")],
+            Self::Kops => ["Cluster", "InstanceGroup", "Keyset", "SSHCredential"]
+                .map(|kind| plain("kops.k8s.io", "v1alpha2", kind))
+                .into(),
+        }
+    }
+
+    fn upstream(self, root: &Path) -> Result<Vec<Value>> {
+        let dir = root.join("upstream/crds").join(match self {
+            Self::Kkp => "kkp-current",
+            Self::Kkp2022 => "kkp-2022",
+            Self::Kubevirt => "kubevirt",
+            Self::Machine => "machine",
+            Self::Kops => "kops",
+        });
+        let action = format!("read the CRDs in {}", dir.display());
+        let mut found = Vec::new();
+        for entry in fs::read_dir(&dir).to(&action)? {
+            let path = entry.to(&action)?.path();
+            if path.extension().is_some_and(|extension| extension == "yaml") {
+                found.extend(
+                    serde_saphyr::from_multiple::<Value>(&fs::read_to_string(path).to(&action)?)
+                        .to(&action)?,
+                );
+            }
+        }
+        Ok(found)
+    }
+}
+
+pub(crate) async fn install(client: Client, sets: &[Crds]) -> Result<()> {
+    let api = Api::<CustomResourceDefinition>::all(client.clone());
+    let mut collections = Vec::new();
+    for set in sets {
+        for crd in conformance_dir().map_or_else(|| Ok(set.bundled()), |root| set.upstream(&root))? {
+            let name = crd["metadata"]["name"].as_str().unwrap_or_default();
+            let params = PatchParams::apply("kkp-testkit").force();
+            let spec =
+                api.patch(name, &params, &Patch::Apply(&crd)).await.to(format!("install {name}"))?.spec;
+            let served = spec.versions.iter().filter(|version| version.served);
+            collections.extend(
+                served.map(|version| format!("/apis/{}/{}/{}", spec.group, version.name, spec.names.plural)),
+            );
+        }
+    }
+    for path in collections {
+        let list = async || client.request_text(http::Request::get(&path).body(Vec::new()).ok()?).await.ok();
+        eventually(&format!("{path} to be served"), list).await?;
+    }
+    Ok(())
+}

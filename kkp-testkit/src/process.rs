@@ -1,0 +1,116 @@
+//! Child processes and folders that cannot outlive this process.
+//!
+//! Each has a small shell beside it that reads a pipe from this process. The kernel closes the pipe
+//! however this process ends, and the shell then kills the server or removes the folder.
+
+use std::fs::{self, File};
+use std::net::TcpListener;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+
+use crate::error::Context;
+use crate::{Error, Result, eventually};
+
+const RUN_UNTIL_EOF: &str = r#"exec 3<&0; (read _ <&3; kill -9 $$) & exec "$@" </dev/null 3<&-"#;
+const REMOVE_AT_EOF: &str = r#"trap '' INT TERM HUP; read _; sleep 1; rm -rf "$1""#;
+
+#[derive(Debug)]
+pub(crate) struct Server {
+    child: Child,
+    log: PathBuf,
+}
+
+impl Server {
+    pub(crate) fn spawn(binary: &Path, args: &[String], env: &[(&str, &str)], dir: &Scratch) -> Result<Self> {
+        let log = dir.path().join(binary.file_name().unwrap_or_default()).with_extension("log");
+        let action = format!("start {}", binary.display());
+        let output = File::create(&log).to(&action)?;
+        let child = Command::new("/bin/sh")
+            .args(["-c", RUN_UNTIL_EOF, "sh"])
+            .arg(std::path::absolute(binary).to(&action)?)
+            .args(args)
+            .env_clear()
+            .env("HOME", dir.path())
+            .envs(env.iter().copied())
+            .current_dir(dir.path())
+            .stdin(Stdio::piped())
+            .stdout(output.try_clone().to(&action)?)
+            .stderr(output)
+            .spawn()
+            .to(&action)?;
+        Ok(Self { child, log })
+    }
+
+    /// Waits until `probe` passes, or fails with the end of the log if the server exits first.
+    pub(crate) async fn ready(mut self, mut probe: impl AsyncFnMut() -> bool) -> Result<Self> {
+        let up = eventually("a test server to start", async || match self.child.try_wait() {
+            Ok(None) => probe().await.then_some(true),
+            _ => Some(false),
+        });
+        if matches!(up.await, Ok(true)) {
+            return Ok(self);
+        }
+        let log = fs::read_to_string(&self.log).unwrap_or_default();
+        let lines: Vec<_> = log.lines().collect();
+        let tail = lines[lines.len().saturating_sub(10)..].join("\n");
+        Err(Error::new(format!("a test server did not start; {} ends with:\n{tail}", self.log.display())))
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        // `wait` closes the pipe first, which is the signal to stop.
+        let _ = self.child.wait();
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Scratch {
+    dir: tempfile::TempDir,
+    janitor: Child,
+}
+
+impl Scratch {
+    pub(crate) fn new() -> Result<Self> {
+        let dir = tempfile::Builder::new().prefix("kkp-testkit-").tempdir().to("create a scratch folder")?;
+        let janitor = Command::new("/bin/sh")
+            .args(["-c", REMOVE_AT_EOF, "sh"])
+            .arg(dir.path())
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()
+            .to("start /bin/sh")?;
+        Ok(Self { dir, janitor })
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        self.dir.path()
+    }
+
+    pub(crate) fn write(&self, name: &str, content: &str) -> Result<()> {
+        fs::write(self.path().join(name), content).to(format!("write {name}"))
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        let _ = self.janitor.kill();
+        let _ = self.janitor.wait();
+    }
+}
+
+pub(crate) fn free_port() -> Result<u16> {
+    Ok(TcpListener::bind("127.0.0.1:0").and_then(|socket| socket.local_addr()).to("find a free port")?.port())
+}
+
+/// Starts again if another process took a port between [`free_port`] and the server's own bind.
+pub(crate) async fn despite_port_races<T>(start: impl AsyncFn() -> Result<T>) -> Result<T> {
+    for _ in 0..3 {
+        match start().await {
+            Err(error) if error.to_string().contains("already in use") => {}
+            outcome => return outcome,
+        }
+    }
+    start().await
+}
