@@ -1,1 +1,33 @@
-//! x
+//! What the example programs share: logging, and one clear message on failure.
+
+use std::io::IsTerminal;
+use std::process::ExitCode;
+
+use tracing_subscriber::EnvFilter;
+
+/// Runs a program with logs on standard error, at the level in `RUST_LOG` (default `info`).
+pub fn run(program: impl Future<Output = anyhow::Result<()>>) -> ExitCode {
+    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| "info,kube_client=off".into());
+    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
+    logs.with_ansi(std::io::stderr().is_terminal()).init();
+    let outcome = tokio::runtime::Runtime::new().map_err(anyhow::Error::from).and_then(|runtime| {
+        let outcome = runtime.block_on(Box::pin(program));
+        runtime.shutdown_background();
+        outcome
+    });
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// The result of a step, or an error that says what the step waits for.
+pub fn done<T>(progress: kkp_core::Progress<T>) -> anyhow::Result<T> {
+    match progress {
+        kkp_core::Progress::Done(value) => Ok(value),
+        kkp_core::Progress::Waiting { on, .. } => anyhow::bail!("waiting for {on}; run this again then"),
+    }
+}

@@ -61,6 +61,9 @@ pub trait CloudProvider: Send + Sync {
     async fn failure_domain(&self, _context: &CloudContext, cluster: &Cluster) -> String {
         cluster.spec.cloud.dc.clone()
     }
+
+    /// Drops whatever is cached for the Cluster of this name, which is gone.
+    fn forget(&self, _cluster: &str) {}
 }
 
 /// What a [`CloudProvider`] is handed beside the Cluster.

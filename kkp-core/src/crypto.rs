@@ -25,7 +25,7 @@ impl Offer for CryptoProvider {
 /// of `aws-lc-rs` and `ring` are compiled in. This picks among those compiled in, in that order, and
 /// fails with [`ErrorKind::Unsupported`] if there is none. The SDK calls it before it builds a client;
 /// to choose yourself, install your provider before that.
-#[allow(deprecated, unused_imports, clippy::wildcard_imports)]
+#[allow(deprecated, unused_imports, clippy::wildcard_imports, clippy::unit_arg)]
 pub fn ensure_crypto_provider() -> Result<()> {
     use {absent as aws_lc_rs, absent as ring};
     if CryptoProvider::get_default().is_none() {

@@ -3,26 +3,35 @@
 mod cloud;
 pub mod cluster;
 mod crypto;
+mod duration;
 pub mod ensure;
+mod environment;
 mod error;
 pub mod finalizers;
 pub mod kubeconfig;
+#[allow(missing_docs)]
 mod model;
+#[allow(missing_docs)]
 mod names;
 mod patch;
 mod progress;
+#[allow(missing_docs)]
 mod remote;
 mod report;
 pub mod seed;
+#[allow(missing_docs)]
 mod text;
 mod updater;
+#[allow(missing_docs)]
 mod violation;
+#[allow(missing_docs)]
 mod yaml;
 
 pub use async_trait::async_trait;
 pub use cloud::{CloudContext, CloudProvider, Reconciled};
 pub use cluster::Cluster;
 pub use crypto::ensure_crypto_provider;
+pub use environment::Environment;
 pub use error::{Error, ErrorKind, Recovery, Result};
 pub use model::Extra;
 pub use progress::Progress;
@@ -45,7 +54,7 @@ pub mod __private {
     macro_rules! share {
         ($($module:ident)*) => {$(pub mod $module { pub use crate::$module::*; })*};
     }
-    share!(model names patch remote text yaml);
+    share!(duration model names patch remote text yaml);
 
     /// Locks a mutex whose data is consistent between any two statements.
     pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::time::Duration;
 
+use futures::StreamExt;
 use kube::core::Status;
 
 use crate::{Error, ErrorKind, Result};
@@ -51,6 +52,15 @@ impl From<kube::Error> for Error {
             _ => Error::invalid("the client's configuration is unusable"),
         }
     }
+}
+
+/// Runs independent requests, at most `limit` at a time, and keeps their order.
+pub async fn concurrently<F: Future>(limit: usize, work: Vec<F>) -> Vec<F::Output> {
+    let numbered: Vec<_> =
+        work.into_iter().enumerate().map(|(index, job)| async move { (index, job.await) }).collect();
+    let mut done: Vec<_> = futures::stream::iter(numbered).buffer_unordered(limit.max(1)).collect().await;
+    done.sort_by_key(|(index, _)| *index);
+    done.into_iter().map(|(_, output)| output).collect()
 }
 
 fn no_credentials() -> Error {

@@ -55,7 +55,7 @@ impl<K: Resource<DynamicType = ()> + Clone + Send + Sync> dyn Updater<K> + '_ {
             change(&mut after);
             match self.save(&before, &after).await {
                 Err(error) if error.kind() == ErrorKind::Conflict && retries < CONFLICT_RETRIES => {
-                    retries += 1
+                    retries += 1;
                 }
                 outcome => return outcome,
             }

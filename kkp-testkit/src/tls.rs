@@ -26,7 +26,7 @@ impl Offer for CryptoProvider {
 }
 
 /// The process's crypto provider, installing one that is compiled in if none is set.
-#[allow(deprecated, unused_imports, clippy::wildcard_imports)]
+#[allow(deprecated, unused_imports, clippy::wildcard_imports, clippy::unit_arg)]
 pub(crate) fn provider() -> Result<&'static Arc<CryptoProvider>> {
     use {absent as aws_lc_rs, absent as ring};
     {

@@ -79,8 +79,8 @@ impl Connection {
     pub async fn client(&self) -> Result<Client> {
         let config = self.config().await?;
         // kube runs the kubeconfig's command, blocking, as it builds the client.
-        let build = tokio::task::spawn_blocking(|| Client::try_from(config).map_err(Error::from));
-        let built = remote::within(remote::DEFAULT_TIMEOUT, build).await.and_then(|joined| {
+        let task = tokio::task::spawn_blocking(|| Client::try_from(config).map_err(Error::from));
+        let built = remote::within(remote::DEFAULT_TIMEOUT, task).await.and_then(|joined| {
             joined.unwrap_or_else(|_| Err(Error::new(ErrorKind::Unavailable, "the runtime is shutting down")))
         });
         built.map_err(|error| error.with_context("cannot build a client from the kubeconfig"))

@@ -39,7 +39,7 @@ fn node(out: &mut String, value: &Value, indent: usize) {
         Value::String(text) => out.extend([inline(text).as_str(), "\n"]),
         // YAML 1.1 has no float without a dot, or with an unsigned exponent.
         Value::Number(number) if number.is_f64() => {
-            out.extend([format!("{}", number.as_f64().unwrap_or_default()).as_str(), "\n"])
+            out.extend([format!("{}", number.as_f64().unwrap_or_default()).as_str(), "\n"]);
         }
         other => out.extend([other.to_string().as_str(), "\n"]),
     }

@@ -1,0 +1,23 @@
+//! Starts a throw-away control plane and walks through every crate.
+
+mod kubevirt;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use kkp_testkit::{ControlPlane, Crds};
+
+/// Starts its own servers on loopback, downloading them the first time, and walks through every crate.
+#[derive(Parser)]
+struct Args {}
+
+fn main() -> ExitCode {
+    Args::parse();
+    kkp_examples::run(async {
+        println!("Starting etcd, kube-apiserver and kube-controller-manager.");
+        let plane = ControlPlane::start().await?;
+        plane.install(&[Crds::Kkp, Crds::Kubevirt]).await?;
+        plane.create_namespace("kubermatic").await?;
+        kubevirt::walk(&plane).await
+    })
+}

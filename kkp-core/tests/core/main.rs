@@ -1,0 +1,12 @@
+//! The models, the loader and the updaters, through the public API.
+#![allow(clippy::unwrap_used, clippy::panic)]
+
+mod kubeconfig;
+mod models;
+mod parsers;
+mod updaters;
+
+fn seeded() -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(7);
+    proptest::test_runner::Config { rng_seed, failure_persistence: None, ..Default::default() }
+}

@@ -1,0 +1,57 @@
+//! Infra clients, shared by the Clusters that have the same kubeconfig and dropped with the last of them.
+
+use std::collections::HashMap;
+use std::sync::Mutex;
+
+use kkp_core::__private::lock;
+use secrecy::{ExposeSecret, SecretString};
+use sha2::{Digest, Sha256};
+
+use crate::InfraClient;
+
+type Fingerprint = [u8; 32];
+
+#[derive(Default)]
+pub(crate) struct Clients(Mutex<State>);
+
+#[derive(Default)]
+struct State {
+    by_cluster: HashMap<String, Fingerprint>,
+    clients: HashMap<Fingerprint, InfraClient>,
+}
+
+fn fingerprint(kubeconfig: &SecretString) -> Fingerprint {
+    Sha256::digest(kubeconfig.expose_secret()).into()
+}
+
+impl Clients {
+    pub(crate) fn get(&self, kubeconfig: &SecretString) -> Option<InfraClient> {
+        lock(&self.0).clients.get(&fingerprint(kubeconfig)).cloned()
+    }
+
+    pub(crate) fn keep(&self, cluster: &str, kubeconfig: &SecretString, client: InfraClient) -> InfraClient {
+        let (mut state, fingerprint) = (lock(&self.0), fingerprint(kubeconfig));
+        let client = state.clients.entry(fingerprint).or_insert(client).clone();
+        let previous = state.by_cluster.insert(cluster.into(), fingerprint);
+        state.release(previous.filter(|previous| *previous != fingerprint));
+        client
+    }
+
+    pub(crate) fn forget(&self, cluster: &str) {
+        let mut state = lock(&self.0);
+        let previous = state.by_cluster.remove(cluster);
+        state.release(previous);
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        lock(&self.0).clients.len()
+    }
+}
+
+impl State {
+    fn release(&mut self, fingerprint: Option<Fingerprint>) {
+        if let Some(unused) = fingerprint.filter(|old| !self.by_cluster.values().any(|used| used == old)) {
+            self.clients.remove(&unused);
+        }
+    }
+}

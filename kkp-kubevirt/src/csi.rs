@@ -1,0 +1,36 @@
+//! The Secret in the seed cluster through which the CSI driver reaches the infra cluster.
+
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::Secret;
+use kkp_core::__private::yaml::{self, Limits};
+use kkp_core::ensure::Desired;
+use kube::api::DynamicObject;
+use secrecy::{ExposeSecret, SecretString};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::layout::object;
+
+/// The name of the Secret, in the Cluster's seed namespace, whose key `kubeconfig` the CSI driver reads.
+pub const CSI_SECRET_NAME: &str = "csi-infra-kubeconfig";
+
+pub(crate) fn locator(namespace: &str) -> Desired {
+    object::<Secret>(Some(namespace), CSI_SECRET_NAME, json!({}))
+}
+
+/// Any change of the bytes restarts the driver, so stored ones that mean the same are kept.
+pub(crate) fn desired(namespace: &str, kubeconfig: &SecretString, stored: Option<&DynamicObject>) -> Desired {
+    let wanted = kubeconfig.expose_secret().as_bytes();
+    let stored = stored.and_then(|secret| ByteString::deserialize(&secret.data["data"]["kubeconfig"]).ok());
+    let bytes = stored.filter(|stored| stored.0 == wanted || meaning(&stored.0) == meaning(wanted));
+    let data = json!({"kubeconfig": bytes.unwrap_or_else(|| ByteString(wanted.into()))});
+    let content = json!({"metadata": {"labels": {"app": CSI_SECRET_NAME}}, "data": data});
+    object::<Secret>(Some(namespace), CSI_SECRET_NAME, content).merging("data")
+}
+
+fn meaning(kubeconfig: &[u8]) -> Option<Value> {
+    let mut document = yaml::read(kubeconfig, Limits::of_size(1 << 20)).ok()?.into_iter().next()?.value;
+    // client-go before 1.34 writes this.
+    document.as_object_mut()?.remove("preferences");
+    Some(document)
+}

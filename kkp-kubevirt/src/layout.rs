@@ -1,0 +1,119 @@
+//! What a Cluster should have in the infra cluster. Nothing here does I/O.
+//!
+//! Objects that KKP writes too have exactly its content, or the two would overwrite each other.
+
+use k8s_openapi::api::core::v1::{Namespace, ServiceAccount};
+use k8s_openapi::api::rbac::v1::{Role, RoleBinding};
+use kkp_core::ensure::Desired;
+use kkp_core::seed::KubevirtDatacenter;
+use kkp_core::{Cluster, Result};
+use kube::Resource;
+use kube::api::ApiResource;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::resources::{DataVolume, VirtualMachineInstancetype, VirtualMachinePreference};
+use crate::{policies, validation};
+
+/// The name of the CSI driver's account, Role, RoleBinding and token Secret.
+pub(crate) const CSI: &str = "kubevirt-csi";
+
+pub(crate) struct Layout {
+    pub(crate) namespace: Desired,
+    pub(crate) account: Desired,
+    pub(crate) role: Desired,
+    pub(crate) binding: Desired,
+    pub(crate) policies: Vec<Desired>,
+    pub(crate) instancetypes: Vec<Desired>,
+    pub(crate) preferences: Vec<Desired>,
+    pub(crate) volumes: Vec<Desired>,
+    pub(crate) policy_owner: String,
+    pub(crate) is_shared: bool,
+}
+
+/// The namespace that all of a datacenter's Clusters share, in namespaced mode.
+pub(crate) fn shared_namespace(datacenter: &KubevirtDatacenter) -> Option<&str> {
+    let mode = &datacenter.namespaced_mode;
+    mode.enabled.then(|| if mode.name.is_empty() { "kubevirt-workload" } else { &mode.name })
+}
+
+pub(crate) fn object<K: Resource<DynamicType = ()>>(
+    namespace: Option<&str>,
+    name: &str,
+    mut content: Value,
+) -> Desired {
+    content["metadata"]["name"] = name.into();
+    if let Some(namespace) = namespace {
+        content["metadata"]["namespace"] = namespace.into();
+    }
+    Desired::from_json(ApiResource::erase::<K>(&()), content)
+}
+
+pub(crate) fn placed<K: Resource<DynamicType = ()> + Serialize>(namespace: &str, mut object: K) -> Desired {
+    object.meta_mut().namespace = Some(namespace.into());
+    Desired::new(&object)
+}
+
+impl Layout {
+    /// `None` until `status.namespaceName` is set.
+    pub(crate) fn of(
+        datacenter: &KubevirtDatacenter,
+        cluster: &Cluster,
+        isolate_ingress: bool,
+    ) -> Result<Option<Self>> {
+        validation::check(datacenter, cluster)?;
+        if cluster.status.namespace_name.is_empty() {
+            return Ok(None);
+        }
+        let namespace = shared_namespace(datacenter).unwrap_or(&cluster.status.namespace_name);
+        let binding = json!({
+            "subjects": [{"kind": "ServiceAccount", "name": CSI, "namespace": namespace}],
+            "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": CSI},
+        });
+        let sizes = [2, 4, 8].into_iter().filter(|_| !datacenter.disable_default_instance_types);
+        let instancetype = |cpus| {
+            VirtualMachineInstancetype::new(format!("standard-{cpus}"), cpus, format!("{}Gi", cpus * 4))
+        };
+        let preference =
+            (!datacenter.disable_default_preferences).then(VirtualMachinePreference::sockets_advantage);
+        let volumes = validation::cloud_block(cluster)?.pre_allocated_data_volumes.iter();
+        Ok(Some(Self {
+            namespace: object::<Namespace>(None, namespace, json!({})),
+            account: object::<ServiceAccount>(Some(namespace), CSI, json!({})),
+            role: object::<Role>(Some(namespace), CSI, json!({"rules": csi_rules()})),
+            binding: object::<RoleBinding>(Some(namespace), CSI, binding),
+            policies: policies::desired(datacenter, cluster, namespace, isolate_ingress),
+            instancetypes: sizes.map(|cpus| placed(namespace, instancetype(cpus))).collect(),
+            preferences: preference.into_iter().map(|preference| placed(namespace, preference)).collect(),
+            volumes: volumes.map(|entry| placed(namespace, DataVolume::from(entry)).create_only()).collect(),
+            policy_owner: policies::owner_annotation(&cluster.spec.cloud.dc),
+            is_shared: shared_namespace(datacenter).is_some(),
+        }))
+    }
+
+    pub(crate) fn into_objects(self) -> Vec<Desired> {
+        let access = vec![self.role, self.binding, self.account];
+        [vec![self.namespace], self.policies, access, self.instancetypes, self.preferences, self.volumes]
+            .concat()
+    }
+}
+
+fn csi_rules() -> Value {
+    let rule = |group: &str, resources: &[&str], verbs: &[&str]| json!({"apiGroups": [group], "resources": resources, "verbs": verbs});
+    let hotplug = |kind: &str| {
+        rule(
+            "subresources.kubevirt.io",
+            &[&format!("{kind}/addvolume"), &format!("{kind}/removevolume")],
+            &["update"],
+        )
+    };
+    json!([
+        rule("cdi.kubevirt.io", &["datavolumes"], &["get", "create", "delete"]),
+        rule("kubevirt.io", &["virtualmachineinstances"], &["get", "list"]),
+        hotplug("virtualmachineinstances"),
+        rule("kubevirt.io", &["virtualmachines"], &["get", "list"]),
+        hotplug("virtualmachines"),
+        rule("snapshot.storage.k8s.io", &["volumesnapshots"], &["get", "create", "delete"]),
+        rule("", &["persistentvolumeclaims"], &["get", "list", "watch", "update", "patch"]),
+    ])
+}

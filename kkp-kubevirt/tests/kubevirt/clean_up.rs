@@ -1,0 +1,37 @@
+use kkp_core::{ErrorKind, Outcome};
+use kkp_kubevirt::{CloudProvider, FINALIZER};
+use kube::ResourceExt;
+use kube::api::DeleteParams;
+use serde_json::json;
+
+use crate::fixture::Fixture;
+
+#[tokio::test]
+async fn it_waits_for_backups_and_leaves_other_finalizers() {
+    let f = Fixture::new("backups").await;
+    f.reconcile().await;
+    let stale = f.cluster().await;
+    let kept = [FINALIZER, "kubermatic.k8c.io/cleanup-kubevirt-cloner-rbac", "example.com/other"];
+    f.patch(json!({"metadata": {"finalizers": [kept[0], kept[1], kept[2], "kubermatic.k8c.io/cleanup-etcdbackupconfigs"]}})).await;
+    f.clusters().delete(&f.name, &DeleteParams::default()).await.unwrap();
+    assert!(!f.provider.clean_up(&f.context(), &stale).await.unwrap().is_done());
+    assert!(f.csi_kubeconfig().await.is_some());
+    assert_eq!(f.try_reconcile().await.unwrap_err().kind(), ErrorKind::Conflict);
+
+    f.patch(json!({"metadata": {"finalizers": kept}})).await;
+    assert!(format!("{:?}", f.provider).contains("cached_clients: 1"));
+    assert_eq!(f.clean_up().await.unwrap().outcome("Namespace", &f.namespace), Some(&Outcome::Deleted));
+    assert_eq!(f.cluster().await.finalizers(), ["example.com/other"]);
+    assert!(format!("{:?}", f.provider).contains("cached_clients: 0"));
+}
+
+#[tokio::test]
+async fn system_namespaces_and_an_empty_name_are_not_deleted() {
+    let f = Fixture::new("system").await;
+    for namespace in ["default", "kube-system", ""] {
+        f.set_status(json!({"namespaceName": namespace})).await;
+        f.patch(json!({"metadata": {"finalizers": [FINALIZER]}})).await;
+        f.clean_up().await.unwrap();
+        assert!(f.cluster().await.finalizers().is_empty() && f.infra_proxy.requests().is_empty());
+    }
+}

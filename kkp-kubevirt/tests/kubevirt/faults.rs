@@ -1,0 +1,91 @@
+//! Each request fails in turn, before and after the server acts.
+
+use futures::{StreamExt, stream};
+use k8s_openapi::api::core::v1::Namespace;
+use kkp_core::{Recovery, finalizers};
+use kkp_kubevirt::FINALIZER;
+use kkp_testkit::{Fault, Proxy, Rule};
+use kube::Api;
+
+use crate::fixture::{Fixture, written};
+
+#[derive(Clone, Copy, Debug)]
+struct Case {
+    at_seed: bool,
+    after_acting: bool,
+    index: usize,
+}
+
+impl Case {
+    fn all(clean_run: &Fixture) -> Vec<Self> {
+        let sides =
+            [(true, clean_run.seed_proxy.requests().len()), (false, clean_run.infra_proxy.requests().len())];
+        let requests =
+            sides.into_iter().flat_map(|(at_seed, count)| (0..count).map(move |index| (at_seed, index)));
+        requests
+            .flat_map(|(at_seed, index)| {
+                [false, true].map(|after_acting| Self { at_seed, after_acting, index })
+            })
+            .collect()
+    }
+
+    fn name(self, prefix: &str) -> String {
+        format!("{prefix}-{}-{}-{}", self.at_seed, self.after_acting, self.index)
+    }
+
+    fn arm(self, f: &Fixture) {
+        let proxy: &Proxy = if self.at_seed { &f.seed_proxy } else { &f.infra_proxy };
+        proxy.inject(
+            Rule::new(if self.after_acting { Fault::LoseReply } else { Fault::status(503) })
+                .after(self.index),
+        );
+    }
+}
+
+async fn namespace_lives(f: &Fixture) -> bool {
+    let namespace = Api::<Namespace>::all(f.infra.clone()).get_opt(&f.namespace).await.unwrap();
+    namespace.is_some_and(|namespace| namespace.metadata.deletion_timestamp.is_none())
+}
+
+#[tokio::test]
+async fn a_failed_reconcile_converges_on_the_next_pass() {
+    let clean = Fixture::new("clean").await;
+    clean.reconcile().await;
+    let (expected, cases) = (&clean.objects().await, Case::all(&clean));
+    assert_eq!(cases.len(), 36);
+    let check = async |case: Case| {
+        let f = Fixture::new(&case.name("r")).await;
+        case.arm(&f);
+        let error = f.try_reconcile().await.unwrap_err();
+        assert!(matches!(error.recovery(), Recovery::Retry { .. }), "{case:?}: {error}");
+        assert!(!namespace_lives(&f).await || finalizers::has(&f.cluster().await, FINALIZER), "{case:?}");
+        f.reconcile().await;
+        assert_eq!(&f.objects().await, expected, "{case:?}");
+        assert!(f.csi_kubeconfig().await.unwrap().contains("token: ey"), "{case:?}");
+        assert_eq!(written(&f.reconcile().await), [""; 0], "{case:?}");
+    };
+    stream::iter(cases).for_each_concurrent(4, check).await;
+}
+
+#[tokio::test]
+async fn a_failed_clean_up_finishes_on_the_next_pass() {
+    let built = async |name: &str| {
+        let f = Fixture::new(name).await;
+        f.reconcile().await;
+        f.seed_proxy.take_requests();
+        f.infra_proxy.take_requests();
+        f
+    };
+    let clean = built("cleaned").await;
+    clean.clean_up().await.unwrap();
+    assert_eq!(Case::all(&clean).len(), 10);
+    for case in Case::all(&clean) {
+        let f = built(&case.name("c")).await;
+        let is_gone = async || !namespace_lives(&f).await && f.csi_kubeconfig().await.is_none();
+        case.arm(&f);
+        f.clean_up().await.unwrap_err();
+        assert!(finalizers::has(&f.cluster().await, FINALIZER) || is_gone().await, "{case:?}");
+        f.clean_up().await.unwrap();
+        assert!(!finalizers::has(&f.cluster().await, FINALIZER) && is_gone().await, "{case:?}");
+    }
+}
