@@ -4,6 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use crate::Violation;
+use crate::machine::TerminalReason;
 
 /// The result of a call into any `kkp` crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -54,6 +55,7 @@ struct Inner {
     message: String,
     retry_after: Option<Duration>,
     http_status: Option<u16>,
+    terminal_reason: Option<TerminalReason>,
     violations: Vec<Violation>,
     source: Option<Box<dyn std::error::Error + Send + Sync>>,
 }
@@ -67,6 +69,7 @@ impl Error {
             message,
             retry_after: None,
             http_status: None,
+            terminal_reason: None,
             violations: Vec::new(),
             source: None,
         }))
@@ -134,6 +137,18 @@ impl Error {
     /// What went wrong.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind
+    }
+
+    /// Marks the error as one that a machine controller writes to the Machine's status.
+    #[must_use]
+    pub fn with_terminal_reason(mut self, reason: TerminalReason) -> Self {
+        self.0.terminal_reason = Some(reason);
+        self
+    }
+
+    /// machine-controller's reason, if a machine provider gave up on the operation.
+    pub fn terminal_reason(&self) -> Option<TerminalReason> {
+        self.0.terminal_reason
     }
 
     /// What to do next.

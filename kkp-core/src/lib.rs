@@ -9,6 +9,7 @@ mod environment;
 mod error;
 pub mod finalizers;
 pub mod kubeconfig;
+pub mod machine;
 #[allow(missing_docs)]
 mod model;
 #[allow(missing_docs)]
@@ -18,6 +19,8 @@ mod progress;
 #[allow(missing_docs)]
 mod remote;
 mod report;
+#[cfg(feature = "runtime")]
+pub mod runtime;
 pub mod seed;
 #[allow(missing_docs)]
 mod text;
@@ -33,11 +36,12 @@ pub use cluster::Cluster;
 pub use crypto::ensure_crypto_provider;
 pub use environment::Environment;
 pub use error::{Error, ErrorKind, Recovery, Result};
+pub use machine::{Machine, MachineProvider};
 pub use model::Extra;
 pub use progress::Progress;
 pub use report::{Change, Outcome, Report};
 pub use seed::{Datacenter, Seed};
-pub use updater::{ClusterUpdater, KubeUpdater, MemoryUpdater, Updater};
+pub use updater::{ClusterUpdater, KubeUpdater, MachineUpdater, MemoryUpdater, Updater};
 pub use violation::{Violation, ViolationKind};
 pub use {k8s_openapi, kube, secrecy, serde_json};
 
@@ -48,6 +52,11 @@ pub mod __private {
     pub use serde;
 
     pub use crate::error::found;
+    #[cfg(feature = "runtime")]
+    pub use crate::runtime::{
+        skeleton::{Dependency, Next, Reconciler, Signal, digest, drive},
+        watch::Index,
+    };
     pub use crate::violation::Violations;
     pub use crate::{__model as model, __ready as ready, __resource as resource};
 

@@ -14,7 +14,7 @@ use serde_json::Value;
 use crate::model::to_json;
 use crate::patch::conditional_diff;
 use crate::remote::call;
-use crate::{Cluster, Error, ErrorKind, Result, lock, names};
+use crate::{Cluster, Error, ErrorKind, Machine, Result, lock, names};
 
 const CONFLICT_RETRIES: usize = 8;
 
@@ -36,21 +36,29 @@ pub trait Updater<K>: Send + Sync {
 
 /// Saves Clusters.
 pub type ClusterUpdater = dyn Updater<Cluster>;
+/// The updater that machine providers get. It writes the status too, which is no subresource there.
+pub type MachineUpdater = dyn Updater<Machine>;
 
 impl<K: Resource<DynamicType = ()> + Clone + Send + Sync> dyn Updater<K> + '_ {
+    /// Reads the object anew. If it was deleted and another has its name, that is `NotFound`.
+    pub async fn refresh(&self, object: &K) -> Result<K> {
+        let live = self.read(object).await?;
+        if object.meta().uid.is_some() && object.meta().uid != live.meta().uid {
+            return Err(Error::new(
+                ErrorKind::NotFound,
+                format!("{} was replaced by a namesake", describe(object)),
+            ));
+        }
+        Ok(live)
+    }
+
     /// Reads the object again, applies `change` and saves the result, starting over on a conflict.
     ///
     /// An object that has been replaced by a namesake counts as not found.
     pub async fn update(&self, object: &K, mut change: impl FnMut(&mut K) + Send) -> Result<K> {
         let mut retries = 0;
         loop {
-            let before = self.read(object).await?;
-            if object.meta().uid.is_some() && object.meta().uid != before.meta().uid {
-                return Err(Error::new(
-                    ErrorKind::NotFound,
-                    format!("{} was replaced by a namesake", describe(object)),
-                ));
-            }
+            let before = self.refresh(object).await?;
             let mut after = before.clone();
             change(&mut after);
             match self.save(&before, &after).await {
@@ -77,6 +85,17 @@ impl Updatable for Cluster {
     fn api(&self, client: Client) -> Result<Api<Self>> {
         names::check_name("Cluster", &self.name_any())?;
         Ok(Api::all(client))
+    }
+}
+
+impl Updatable for Machine {
+    const STATUS_IS_SUBRESOURCE: bool = false;
+
+    fn api(&self, client: Client) -> Result<Api<Self>> {
+        let namespace = self.namespace().unwrap_or_default();
+        names::check_namespace(&namespace)?;
+        names::check_name("Machine", &self.name_any())?;
+        Ok(Api::namespaced(client, &namespace))
     }
 }
 

@@ -1,6 +1,10 @@
 #![doc = include_str!("../README.md")]
 
+#[cfg(feature = "runtime")]
+mod cached;
 pub mod config_var;
+#[cfg(feature = "runtime")]
+mod controller;
 mod lookup;
 mod manager;
 mod migration;
@@ -16,3 +20,5 @@ pub use namespaces::CredentialNamespaces;
 pub use providers::Credentials;
 pub use resolver::{CredentialResolver, ResolveOptions};
 pub use source::{MemorySecrets, SecretData, SecretSource};
+#[cfg(feature = "runtime")]
+pub use {cached::CachedSecrets, controller::CredentialsController};

@@ -240,15 +240,9 @@ impl CredentialsManager {
         read(&self.client, &to.namespace, &to.name).await
     }
 
-    async fn reread(&self, cluster: &Cluster) -> Result<Cluster> {
-        let live = KubeUpdater::new(self.client.clone()).read(cluster).await?;
-        if cluster.uid().is_some() && cluster.uid() != live.uid() {
-            return Err(Error::new(
-                ErrorKind::NotFound,
-                format!("Cluster {} was replaced by a namesake", live.name_any()),
-            ));
-        }
-        Ok(live)
+    pub(crate) async fn reread(&self, cluster: &Cluster) -> Result<Cluster> {
+        let updater: &dyn Updater<Cluster> = &KubeUpdater::new(self.client.clone());
+        updater.refresh(cluster).await
     }
 
     async fn save(&self, before: &Cluster, after: &Cluster, report: &mut Report) -> Result<Cluster> {

@@ -201,7 +201,7 @@ impl KubevirtProvider {
         }
         if survey.lacks_namespace() && !planning {
             // A stale Cluster must not bring back a namespace that its clean-up has deleted.
-            refuse_deleted(&context.updater().read(&cluster).await?)?;
+            refuse_deleted(&context.updater().refresh(&cluster).await?)?;
         }
         let (changes, token) = Box::pin(pass.apply(survey)).await?;
         report.extend(changes.iter().cloned());
@@ -299,8 +299,7 @@ impl CloudProvider for KubevirtProvider {
 
     async fn clean_up(&self, context: &CloudContext, cluster: &Cluster) -> Result<Progress<Reconciled>> {
         let (name, mut report) = (cluster.name_any(), Report::new());
-        let live = found(context.updater().read(cluster).await)?
-            .filter(|live| cluster.uid().is_none_or(|uid| live.uid() == Some(uid)));
+        let live = found(context.updater().refresh(cluster).await)?;
         let mut cluster = live.clone().unwrap_or_else(|| cluster.clone());
         if live
             .is_some_and(|live| finalizers::has(&live, FINALIZER) || finalizers::has(&live, CLONER_FINALIZER))

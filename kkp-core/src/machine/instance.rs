@@ -1,0 +1,102 @@
+use std::fmt;
+
+use super::MachineAddress;
+
+/// A Machine's VM, as its provider sees it.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Instance {
+    /// Its state.
+    pub status: InstanceStatus,
+    /// The provider's identifier. It may be empty while the VM is being created or deleted.
+    pub id: String,
+    /// Its name at the provider.
+    pub name: String,
+    /// What the cloud controller manager puts in the Node's `spec.providerID`.
+    pub provider_id: String,
+    /// Its addresses, sorted by type and then address.
+    pub addresses: Vec<MachineAddress>,
+}
+
+/// The state of an [`Instance`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum InstanceStatus {
+    /// It was ordered, or may have been, and is not there yet.
+    Creating,
+    /// It is powered on.
+    Running,
+    /// It is being deleted.
+    Deleting,
+    /// It exists in some other state, such as powered off.
+    Unknown,
+}
+
+impl Instance {
+    /// An instance of which only the state is known.
+    pub fn new(status: InstanceStatus) -> Self {
+        Self {
+            status,
+            id: String::new(),
+            name: String::new(),
+            provider_id: String::new(),
+            addresses: Vec::new(),
+        }
+    }
+
+    /// Sets the identifier.
+    #[must_use]
+    pub fn with_id(mut self, id: impl Into<String>) -> Self {
+        self.id = id.into();
+        self
+    }
+
+    /// Sets the name.
+    #[must_use]
+    pub fn with_name(mut self, name: impl Into<String>) -> Self {
+        self.name = name.into();
+        self
+    }
+
+    /// Sets the provider ID.
+    #[must_use]
+    pub fn with_provider_id(mut self, provider_id: impl Into<String>) -> Self {
+        self.provider_id = provider_id.into();
+        self
+    }
+
+    /// Sets the addresses, sorted and without repeats.
+    #[must_use]
+    pub fn with_addresses(mut self, addresses: impl IntoIterator<Item = impl Into<MachineAddress>>) -> Self {
+        self.addresses = addresses.into_iter().map(Into::into).collect();
+        self.addresses.sort_by(|a, b| (&a.kind, &a.address).cmp(&(&b.kind, &b.address)));
+        self.addresses.dedup();
+        self
+    }
+}
+
+/// Why a provider gave up on an operation. It displays as machine-controller's `status.errorReason`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum TerminalReason {
+    /// The spec or the credentials are wrong.
+    InvalidConfiguration,
+    /// The provider has run out of something, such as addresses.
+    InsufficientResources,
+    /// The VM could not be built.
+    CreateError,
+    /// The VM or its record could not be updated.
+    UpdateError,
+    /// The VM could not be deleted.
+    DeleteError,
+    /// The spec changed in a way that cannot be applied.
+    UnsupportedChange,
+    /// The VM did not become a Node in time.
+    JoinClusterTimeoutError,
+}
+
+impl fmt::Display for TerminalReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}

@@ -1,0 +1,41 @@
+//! Controllers that drive any provider, and leader election for them.
+//!
+//! A controller is a future that runs until the shutdown future you give it resolves. It installs no
+//! signal handler, log subscriber or HTTP server. Dropping it stops its work at once, which is safe.
+//!
+//! ```no_run
+//! use kkp_core::runtime::{CloudController, LeaderElection};
+//!
+//! # async fn run(client: kkp_core::kube::Client, provider: impl kkp_core::CloudProvider + 'static) -> kkp_core::Result<()> {
+//! # let sigterm = async {};
+//! let cloud = CloudController::new(client.clone(), "kubermatic", "seed").with_provider(provider);
+//! LeaderElection::new(client, "kubermatic", "my-operator").run(sigterm, |stop| cloud.run(stop)).await
+//! # }
+//! ```
+
+mod cloud;
+mod cloud_status;
+mod events;
+mod leader;
+mod machine;
+#[cfg(feature = "metrics")]
+mod metrics;
+mod options;
+mod readiness;
+mod shutdown;
+#[allow(missing_docs)]
+pub(crate) mod skeleton;
+#[allow(missing_docs)]
+pub(crate) mod watch;
+mod workers;
+
+pub use cloud::CloudController;
+pub use leader::LeaderElection;
+pub use machine::{DeletionHook, MachineController, UserDataSource};
+#[cfg(feature = "metrics")]
+pub use metrics::Metrics;
+pub use options::ControllerOptions;
+#[cfg(feature = "metrics")]
+pub use prometheus_client;
+pub use readiness::Readiness;
+pub use shutdown::Shutdown;

@@ -1,0 +1,105 @@
+use std::hash::{BuildHasher, RandomState};
+use std::time::Duration;
+
+use kube::ResourceExt;
+
+use super::Readiness;
+use crate::{Cluster, Error, Recovery};
+
+/// The settings that all controllers share.
+#[derive(Clone, Debug)]
+pub struct ControllerOptions {
+    worker_name: String,
+    pub(super) workers: usize,
+    backoff: (Duration, Duration),
+    pub(super) shutdown_grace: Duration,
+    pub(super) readiness: Readiness,
+    #[cfg(feature = "metrics")]
+    pub(super) metrics: Option<super::Metrics>,
+}
+
+impl Default for ControllerOptions {
+    fn default() -> Self {
+        Self {
+            worker_name: String::new(),
+            workers: 16,
+            backoff: (Duration::from_millis(500), Duration::from_secs(300)),
+            shutdown_grace: Duration::from_secs(20),
+            readiness: Readiness::new(),
+            #[cfg(feature = "metrics")]
+            metrics: None,
+        }
+    }
+}
+
+impl ControllerOptions {
+    /// The defaults, which each setter names.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Takes only Clusters whose `worker-name` label has this value. By default it takes those without.
+    #[must_use]
+    pub fn with_worker_name(mut self, name: impl Into<String>) -> Self {
+        self.worker_name = name.into();
+        self
+    }
+
+    /// Sets how many objects a controller reconciles at once (16, and at least 1).
+    ///
+    /// A pass that takes over a second counts only against its own
+    /// [failure domain](crate::CloudProvider::failure_domain), so a back end that hangs starves no other.
+    #[must_use]
+    pub fn with_workers(mut self, workers: usize) -> Self {
+        self.workers = workers.clamp(1, 1 << 20);
+        self
+    }
+
+    /// Sets the delay after an object's first failure (500 ms), which doubles up to `longest` (5 min).
+    #[must_use]
+    pub fn with_backoff(mut self, first: Duration, longest: Duration) -> Self {
+        self.backoff = (first, longest);
+        self
+    }
+
+    /// Sets how long running passes may go on after shutdown before they are dropped (20 s).
+    #[must_use]
+    pub fn with_shutdown_grace(mut self, grace: Duration) -> Self {
+        self.shutdown_grace = grace;
+        self
+    }
+
+    /// Reports to this handle when the controller's caches are filled.
+    #[must_use]
+    pub fn with_readiness(mut self, readiness: Readiness) -> Self {
+        self.readiness = readiness;
+        self
+    }
+
+    /// Counts and times passes in these metrics.
+    #[cfg(feature = "metrics")]
+    #[must_use]
+    pub fn with_metrics(mut self, metrics: super::Metrics) -> Self {
+        self.metrics = Some(metrics);
+        self
+    }
+
+    /// KKP's skip rules: whether the Cluster is this worker's and is not paused.
+    pub fn takes(&self, cluster: &Cluster) -> bool {
+        !cluster.spec.pause
+            && cluster.labels().get("worker-name").map_or("", String::as_str) == self.worker_name
+    }
+
+    /// When to try again after this error, given the number of failures before it.
+    pub fn retry_delay(&self, error: &Error, earlier_failures: u32) -> Duration {
+        let (first, longest) = self.backoff;
+        let delay = first.saturating_mul(2_u32.saturating_pow(earlier_failures)).min(longest);
+        // Up to a fifth less, so that objects that failed together do not return together.
+        let jitter = u32::try_from(RandomState::new().hash_one(earlier_failures) % 200).unwrap_or_default();
+        let delay = delay.saturating_sub(delay / 1000 * jitter);
+        match error.recovery() {
+            Recovery::Retry { after: Some(asked) } => delay.max(asked),
+            _ => delay,
+        }
+    }
+}
