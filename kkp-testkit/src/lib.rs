@@ -37,6 +37,7 @@
 //! - `standalone`: picks a Kubernetes version and a TLS crypto provider, if your program picks neither.
 
 mod access;
+mod anexia;
 mod assets;
 mod control_plane;
 mod crds;
@@ -53,6 +54,7 @@ mod tls;
 mod wait;
 
 pub use access::Access;
+pub use anexia::{AnexiaSimulator, EngineTiming, SimulatedVm};
 pub use control_plane::ControlPlane;
 pub use crds::{Crds, conformance_dir};
 pub use error::{Error, Result};

@@ -82,6 +82,18 @@ impl<T: Default> ConfigVar<T> {
     }
 }
 
+impl From<&str> for ConfigVarString {
+    fn from(value: &str) -> Self {
+        Self::from_value(value)
+    }
+}
+
+impl From<String> for ConfigVarString {
+    fn from(value: String) -> Self {
+        Self::from_value(value)
+    }
+}
+
 /// Resolves settings. Their references may point into any namespace that the source can read.
 ///
 /// A complete reference that cannot be followed is an error: it never falls back to another source,

@@ -1,0 +1,230 @@
+//! The machine provider.
+
+mod create;
+mod delete;
+mod ledger;
+mod observe;
+mod order;
+mod record;
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use kkp_core::__private::remote::within;
+use kkp_core::machine::{Instance, InstanceStatus, MachineContext, TerminalReason, UserData};
+use kkp_core::{Error, ErrorKind, Machine, MachineProvider, Progress, Recovery, Result};
+use kkp_credentials::config_var::ConfigVarResolver;
+use ledger::Ledger;
+use observe::{Pass, judged};
+use order::Order;
+use secrecy::ExposeSecret;
+
+use crate::engine::Transport;
+use crate::spec::{self, PATH, subject};
+use crate::{EngineClient, EngineConfig};
+
+const TOKEN_VARIABLE: &str = "ANEXIA_TOKEN";
+
+/// The Anexia [`MachineProvider`]. It never builds a VM twice, and never leaves one behind.
+///
+/// The Engine has no idempotency key, and a provision call that fails may still build the VM. So the
+/// intent is saved on the Machine first, with its `resourceVersion`, and of two racing processes only
+/// one calls. After an unclear outcome the provider searches for a grace period, and adopts only a VM
+/// that has the Machine's exact name and shows an address reserved for it. Each such attempt stays on
+/// record, so that clean-up also deletes a VM that appeared late.
+///
+/// Give the Machine a finalizer before you call `create`, as the machine controller does.
+#[derive(Clone)]
+pub struct AnexiaMachineProvider {
+    resolver: ConfigVarResolver,
+    transport: Arc<Transport>,
+    grace: Duration,
+    poll_interval: Duration,
+}
+
+impl AnexiaMachineProvider {
+    /// A provider that follows a spec's references through a [`ConfigVarResolver`] or any secret source.
+    ///
+    /// To fall back to `ANEXIA_TOKEN` as machine-controller does, pass [`ConfigVarResolver::from_env`].
+    pub fn new(resolver: impl Into<ConfigVarResolver>, engine: EngineConfig) -> Result<Self> {
+        let transport = Arc::new(Transport::new(engine)?);
+        Ok(Self {
+            resolver: resolver.into(),
+            transport,
+            grace: record::RESERVATION,
+            poll_interval: Duration::from_secs(10),
+        })
+    }
+
+    /// Sets how long to search for the VM of an unclear provision call before making another, and
+    /// before letting a deletion finish (30 minutes, the life of a reservation).
+    #[must_use]
+    pub fn with_adoption_grace(mut self, grace: Duration) -> Self {
+        self.grace = grace;
+        self
+    }
+
+    /// Sets how often the calls that wait look again (10 s).
+    #[must_use]
+    pub fn with_poll_interval(mut self, interval: Duration) -> Self {
+        self.poll_interval = interval;
+        self
+    }
+
+    /// Creates the VM and waits until it runs. Retryable errors are retried until `timeout`.
+    pub async fn create_and_wait(
+        &self,
+        context: &MachineContext,
+        machine: &Machine,
+        user_data: &UserData,
+        timeout: Duration,
+    ) -> Result<Instance> {
+        self.wait(timeout, || async {
+            let instance = self.create(context, machine, user_data).await?;
+            Ok(match instance.status {
+                InstanceStatus::Running => Progress::Done(instance),
+                _ => Progress::waiting("the VM to run", self.poll_interval),
+            })
+        })
+        .await
+    }
+
+    /// Deletes the VM and waits until it is gone. Retryable errors are retried until `timeout`.
+    pub async fn clean_up_and_wait(
+        &self,
+        context: &MachineContext,
+        machine: &Machine,
+        timeout: Duration,
+    ) -> Result<()> {
+        self.wait(timeout, || self.clean_up(context, machine)).await
+    }
+
+    async fn wait<T, F: Future<Output = Result<Progress<T>>>>(
+        &self,
+        timeout: Duration,
+        step: impl Fn() -> F,
+    ) -> Result<T> {
+        let mut last = String::from("the first pass did not end");
+        let poll = async {
+            loop {
+                last = match step().await {
+                    Ok(Progress::Done(result)) => return Ok(result),
+                    Ok(Progress::Waiting { on, .. }) => format!("still waiting for {on}"),
+                    Err(error) if error.recovery() == Recovery::FixInput => return Err(error),
+                    Err(error) => format!("{error:#}"),
+                };
+                tokio::time::sleep(self.poll_interval).await;
+            }
+        };
+        let outcome = within(timeout, poll).await;
+        outcome
+            .map_err(|_| Error::new(ErrorKind::Unavailable, format!("gave up after {timeout:?}: {last}")))?
+    }
+
+    async fn engine(&self, machine: &Machine) -> Result<EngineClient> {
+        let token = self.resolver.string_or_env(&spec::token(machine)?, TOKEN_VARIABLE).await;
+        token
+            .and_then(|token| EngineClient::on(self.transport.clone(), &token))
+            .map_err(|error| error.with_context(format_args!("{PATH}.token")))
+    }
+
+    async fn order(&self, machine: &Machine) -> Result<Order> {
+        let checked = async {
+            let (spec, mut found) = spec::parse(machine);
+            found.0.extend(
+                machine
+                    .check_types()
+                    .err()
+                    .iter()
+                    .flat_map(Error::violations)
+                    .filter(|fault| !fault.path.starts_with("spec.providerSpec.value."))
+                    .cloned(),
+            );
+            if !spec::is_set(&spec.token)
+                && self.resolver.string_or_env(&spec.token, TOKEN_VARIABLE).await?.expose_secret().is_empty()
+            {
+                found.required(
+                    format!("{PATH}.token"),
+                    format!("it or the variable {TOKEN_VARIABLE} is required"),
+                );
+            }
+            found.finish(subject(machine))?;
+            Order::resolve(&spec, machine, &self.resolver, &self.engine(machine).await?).await
+        };
+        checked.await.map_err(|error| judged(error, TerminalReason::InvalidConfiguration))
+    }
+
+    async fn pass<'a>(&self, ledger: Ledger<'a>, reason: TerminalReason) -> Result<Pass<'a>> {
+        let engine = self
+            .engine(&ledger.machine)
+            .await
+            .map_err(|error| judged(error, TerminalReason::InvalidConfiguration))?;
+        Ok(Pass { ledger, engine, grace: self.grace, reason })
+    }
+}
+
+#[async_trait]
+impl MachineProvider for AnexiaMachineProvider {
+    fn name(&self) -> &'static str {
+        "anexia"
+    }
+
+    async fn validate(&self, _context: &MachineContext, machine: &Machine) -> Result<()> {
+        self.order(machine).await.map(drop)
+    }
+
+    async fn get(&self, context: &MachineContext, machine: &Machine) -> Result<Option<Instance>> {
+        let ledger = Ledger::open(context, machine).await?;
+        if ledger.record.is_blank() {
+            return Ok(None);
+        }
+        self.pass(ledger, TerminalReason::CreateError).await?.observe().await
+    }
+
+    async fn create(
+        &self,
+        context: &MachineContext,
+        machine: &Machine,
+        user_data: &UserData,
+    ) -> Result<Instance> {
+        let ledger = Ledger::open(context, machine).await?;
+        if ledger.machine.metadata.deletion_timestamp.is_some() {
+            return Err(Error::new(
+                ErrorKind::Conflict,
+                format!("{} is being deleted: clean it up", subject(machine)),
+            ));
+        }
+        // For a new Machine, every fault of the spec is reported together with a missing token.
+        let order = if ledger.record.is_blank() { Some(self.order(&ledger.machine).await?) } else { None };
+        let mut pass = self.pass(ledger, TerminalReason::CreateError).await?;
+        loop {
+            match pass.observe().await? {
+                Some(instance) => return Ok(instance),
+                None if pass.ledger.record.vm.is_empty() => break,
+                None => pass.retire_vm().await?,
+            }
+        }
+        let order = match order {
+            Some(order) => order,
+            None => self.order(&pass.ledger.machine).await?,
+        };
+        pass.provision(&order, user_data).await?;
+        Ok(Instance::new(InstanceStatus::Creating))
+    }
+
+    async fn clean_up(&self, context: &MachineContext, machine: &Machine) -> Result<Progress> {
+        let ledger = Ledger::open(context, machine).await?;
+        if ledger.record.is_blank() {
+            return Ok(Progress::Done(()));
+        }
+        self.pass(ledger, TerminalReason::DeleteError).await?.clean_up().await
+    }
+}
+
+impl fmt::Debug for AnexiaMachineProvider {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("AnexiaMachineProvider").field("adoption_grace", &self.grace).finish_non_exhaustive()
+    }
+}

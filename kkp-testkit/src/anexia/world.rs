@@ -1,0 +1,188 @@
+//! The simulator's state. Nothing runs in the background: each thing has the times at which it changes.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+use super::{AnexiaSimulator as Sim, EngineTiming, SimulatedVm};
+
+const NEVER: Duration = Duration::from_secs(1 << 30);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) enum Fate {
+    #[default]
+    Succeeds,
+    Fails,
+    FailsLeavingVm,
+}
+
+#[derive(Debug)]
+pub(super) struct Task {
+    pub(super) vm: String,
+    pub(super) ends: Instant,
+    pub(super) fate: Fate,
+}
+
+#[derive(Debug)]
+pub(super) struct Vm {
+    pub(super) shown: SimulatedVm,
+    pub(super) searchable: Instant,
+    pub(super) built: Instant,
+    pub(super) addressed: Instant,
+    /// While a deletion runs, the VM can be searched for but not read.
+    pub(super) deleting_until: Option<Instant>,
+    pub(super) gone: Option<Instant>,
+    pub(super) powered: bool,
+}
+
+#[derive(Debug)]
+pub(super) struct Reservation {
+    pub(super) ip: IpAddr,
+    pub(super) lapses: Instant,
+    serial: usize,
+}
+
+#[derive(Debug)]
+pub(super) struct World {
+    pub(super) timing: EngineTiming,
+    pub(super) pool_size: u16,
+    pub(super) next_task: Fate,
+    pub(super) tasks: HashMap<String, Task>,
+    pub(super) vms: Vec<Vm>,
+    pub(super) addresses: BTreeMap<String, Reservation>,
+    pub(super) reservations_made: usize,
+    ids: u64,
+}
+
+impl Vm {
+    pub(super) fn exists(&self) -> bool {
+        self.gone.is_none_or(|gone| Instant::now() < gone)
+    }
+}
+
+impl World {
+    pub(super) fn new() -> Self {
+        Self {
+            timing: EngineTiming::default(),
+            pool_size: 60_000,
+            next_task: Fate::default(),
+            tasks: HashMap::new(),
+            vms: Vec::new(),
+            addresses: BTreeMap::new(),
+            reservations_made: 0,
+            ids: 0,
+        }
+    }
+
+    fn id(&mut self) -> String {
+        self.ids += 1;
+        format!("{:032x}", self.ids)
+    }
+
+    pub(super) fn live_vms(&self) -> impl Iterator<Item = &Vm> {
+        self.vms.iter().filter(|vm| vm.exists())
+    }
+
+    pub(super) fn readable_vm(&mut self, id: &str) -> Option<&mut Vm> {
+        self.vms.iter_mut().find(|vm| {
+            vm.shown.id == id && vm.exists() && vm.deleting_until.is_none_or(|end| end <= Instant::now())
+        })
+    }
+
+    /// The free addresses of a prefix, as they were after the first `known` reservations.
+    pub(super) fn free(&self, is_v6: bool, known: usize) -> impl Iterator<Item = IpAddr> + use<> {
+        let reserved = self
+            .addresses
+            .values()
+            .filter(|held| held.serial < known && Instant::now() < held.lapses)
+            .map(|held| held.ip);
+        let taken: HashSet<_> =
+            reserved.chain(self.live_vms().flat_map(|vm| vm.shown.addresses.iter().copied())).collect();
+        let nth = move |host: u16| match (is_v6, host.to_be_bytes()) {
+            (true, _) => IpAddr::from(Ipv6Addr::new(0x2001, 0xdb8, 0, 0, 0, 0, 0, host)),
+            (false, [high, low]) => Ipv4Addr::new(10, 20, high, low).into(),
+        };
+        (2..self.pool_size.saturating_add(2)).map(nth).filter(move |ip| !taken.contains(ip))
+    }
+
+    pub(super) fn reserve(&mut self, ip: IpAddr, period: Duration) -> String {
+        let (id, lapses) = (self.id(), Instant::now() + period.min(self.timing.reservation));
+        self.addresses.insert(id.clone(), Reservation { ip, lapses, serial: self.reservations_made });
+        self.reservations_made += 1;
+        id
+    }
+
+    fn start_task(&mut self, vm: &str, takes: Duration) -> (String, Instant, Fate) {
+        let (id, ends, fate) = (self.id(), Instant::now() + takes, std::mem::take(&mut self.next_task));
+        self.tasks.insert(id.clone(), Task { vm: vm.into(), ends, fate });
+        (id, ends, fate)
+    }
+
+    pub(super) fn provision(&mut self, template: &str, request: &Value) -> String {
+        let nics = || request["network"].as_array().into_iter().flatten();
+        let addresses: Vec<IpAddr> = nics()
+            .flat_map(|nic| nic["ips"].as_array().into_iter().flatten())
+            .filter_map(|ip| ip.as_str()?.parse().ok())
+            .collect();
+        let is_reserved =
+            |ip: &IpAddr| self.addresses.values().any(|held| held.ip == *ip && Instant::now() < held.lapses);
+        let completes = addresses.iter().all(is_reserved) && nics().all(|nic| nic["nic_type"] == "virtio");
+        let (id, name) = (self.id(), format!("123456-{}", request["hostname"].as_str().unwrap_or_default()));
+        let (task, ends, fate) = self.start_task(&id, if completes { self.timing.task } else { NEVER });
+        let built = if fate == Fate::Succeeds { ends } else { ends + NEVER };
+        self.vms.push(Vm {
+            shown: SimulatedVm { id, name, addresses, request: request.clone(), template: template.into() },
+            searchable: Instant::now() + self.timing.search_lag,
+            built,
+            addressed: built + self.timing.address_lag,
+            deleting_until: None,
+            gone: (fate == Fate::Fails).then_some(ends),
+            powered: true,
+        });
+        task
+    }
+
+    pub(super) fn deprovision(&mut self, id: &str, is_delayed: bool) -> Option<String> {
+        self.readable_vm(id)?;
+        let (task, ends, fate) = self.start_task(id, if is_delayed { NEVER } else { self.timing.task });
+        let vm = self.readable_vm(id)?;
+        (vm.deleting_until, vm.gone) = (Some(ends), (fate == Fate::Succeeds).then_some(ends));
+        Some(task)
+    }
+
+    pub(super) fn finish_tasks(&mut self) {
+        let now = Instant::now();
+        let of_vms = self.vms.iter_mut().flat_map(|vm| {
+            [Some(&mut vm.built), Some(&mut vm.addressed), vm.deleting_until.as_mut(), vm.gone.as_mut()]
+        });
+        for time in of_vms.flatten().chain(self.tasks.values_mut().map(|task| &mut task.ends)) {
+            if *time < now + NEVER / 2 {
+                *time = now.min(*time);
+            }
+        }
+    }
+
+    pub(super) fn add_foreign_vm(&mut self, name: &str, addresses: &[IpAddr]) -> String {
+        let (id, now, request) =
+            (self.id(), Instant::now(), json!({"network": [{"vlan": Sim::VLAN, "ips": addresses}]}));
+        let shown = SimulatedVm {
+            id: id.clone(),
+            name: name.into(),
+            addresses: addresses.into(),
+            request,
+            template: String::new(),
+        };
+        self.vms.push(Vm {
+            shown,
+            searchable: now,
+            built: now,
+            addressed: now,
+            deleting_until: None,
+            gone: None,
+            powered: true,
+        });
+        id
+    }
+}
