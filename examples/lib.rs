@@ -31,3 +31,13 @@ pub fn done<T>(progress: kkp_core::Progress<T>) -> anyhow::Result<T> {
         kkp_core::Progress::Waiting { on, .. } => anyhow::bail!("waiting for {on}; run this again then"),
     }
 }
+
+/// A future that resolves on SIGTERM or Ctrl-C. The handlers are in place once this returns.
+pub fn termination() -> std::io::Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+        tracing::info!("shutting down");
+    })
+}

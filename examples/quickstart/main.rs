@@ -1,5 +1,7 @@
 //! Starts a throw-away control plane and walks through every crate.
 
+mod anexia;
+mod credentials;
 mod kubevirt;
 
 use std::process::ExitCode;
@@ -16,8 +18,10 @@ fn main() -> ExitCode {
     kkp_examples::run(async {
         println!("Starting etcd, kube-apiserver and kube-controller-manager.");
         let plane = ControlPlane::start().await?;
-        plane.install(&[Crds::Kkp, Crds::Kubevirt]).await?;
+        plane.install(&[Crds::Kkp, Crds::Kubevirt, Crds::Machine]).await?;
         plane.create_namespace("kubermatic").await?;
-        kubevirt::walk(&plane).await
+        kubevirt::walk(&plane).await?;
+        credentials::walk(&plane).await?;
+        anexia::walk(&plane).await
     })
 }

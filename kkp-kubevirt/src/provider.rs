@@ -204,7 +204,7 @@ impl KubevirtProvider {
             refuse_deleted(&context.updater().refresh(&cluster).await?)?;
         }
         let (changes, token) = Box::pin(pass.apply(survey)).await?;
-        report.extend(changes.iter().cloned());
+        report.extend(changes);
 
         let change = match (seed, stored.transpose()?.flatten(), token.filter(|_| wants_token)) {
             (None, ..) => locator.change(Outcome::Skipped("left to another program".into())),

@@ -12,7 +12,7 @@ use kube::{Api, Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 
 use super::skeleton::{Dependency, Signal};
-use crate::{Error, lock};
+use crate::{Error, ErrorKind, lock};
 
 /// A list page that takes longer is given up.
 const LIST_TIMEOUT: Duration = Duration::from_secs(60);
@@ -26,55 +26,79 @@ impl<K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + S
 
 /// The watcher's events. Errors are logged without what the server quotes, and retried.
 pub(super) fn events<K: Watched>(api: Api<K>, config: watcher::Config) -> BoxStream<'static, Event<K>> {
-    let start = Arc::new(move || watcher(api.clone(), config.clone().page_size(100)).boxed());
-    let next = move |(mut events, mut listing, start): (
-        BoxStream<'static, _>,
-        bool,
-        Arc<dyn Fn() -> _ + Send + Sync>,
-    )| async move {
-        let mut pause = Duration::from_millis(250);
-        loop {
-            let item = if listing {
-                tokio::time::timeout(LIST_TIMEOUT, events.next()).await.ok().flatten()
-            } else {
-                events.next().await
-            };
-            let cause = match item {
-                Some(Ok(mut event)) => {
-                    match &mut event {
-                        Event::Apply(object) | Event::InitApply(object) => {
-                            K::meta_mut(object).managed_fields = None;
-                        }
-                        Event::Init => listing = true,
-                        Event::InitDone => listing = false,
-                        Event::Delete(_) => {}
-                    }
-                    return Some((event, (events, listing, start)));
-                }
-                Some(Err(watcher::Error::WatchError(status))) if status.code == 410 => continue,
-                Some(Err(error)) => describe(error),
-                None => {
-                    events = start();
-                    "the list did not arrive".into()
-                }
-            };
-            tracing::warn!("cannot watch {}: {cause}", K::plural(&()));
-            // A failed list starts over with an `Init` event, which resets the doubling.
-            tokio::time::sleep(if listing { LONGEST_PAUSE / 2 } else { pause }).await;
-            pause = LONGEST_PAUSE.min(pause * 2);
-        }
+    let config = config.page_size(100);
+    let watch = Watch {
+        events: watcher(api.clone(), config.clone()).boxed(),
+        api,
+        config,
+        is_listing: true,
+        pause: None,
+        failures: 0,
     };
-    stream::unfold((start(), true, start as Arc<dyn Fn() -> _ + Send + Sync>), next).boxed()
+    stream::unfold(watch, |mut watch| async move { Some((watch.next().await, watch)) }).boxed()
 }
 
-fn describe(error: watcher::Error) -> String {
-    use watcher::Error as Watch;
-    match error {
-        Watch::InitialListFailed(cause) | Watch::WatchStartFailed(cause) | Watch::WatchFailed(cause) => {
-            format!("{:#}", Error::from(cause))
+struct Watch<K: Watched> {
+    api: Api<K>,
+    config: watcher::Config,
+    events: BoxStream<'static, watcher::Result<Event<K>>>,
+    is_listing: bool,
+    pause: Option<Duration>,
+    failures: u32,
+}
+
+impl<K: Watched> Watch<K> {
+    async fn next(&mut self) -> Event<K> {
+        loop {
+            if let Some(pause) = self.pause.take() {
+                tokio::time::sleep(pause).await;
+            }
+            let patience = if self.is_listing { LIST_TIMEOUT } else { Duration::MAX };
+            let error = match tokio::time::timeout(patience, self.events.next()).await.ok().flatten() {
+                Some(Ok(event)) => return self.accept(event),
+                Some(Err(error)) => classify(error),
+                None => {
+                    self.events = watcher(self.api.clone(), self.config.clone()).boxed();
+                    Error::new(ErrorKind::Unavailable, format!("no list within {LIST_TIMEOUT:?}"))
+                }
+            };
+            self.pause = Some(LONGEST_PAUSE.min(Duration::from_millis(250 << self.failures.min(8))));
+            self.failures = self.failures.saturating_add(1);
+            match error.http_status() {
+                // The version expired, and the watcher lists anew.
+                Some(410) => {}
+                // A kind that is not installed has no objects.
+                Some(404) if self.is_listing => {
+                    if self.failures % 100 == 1 {
+                        tracing::warn!("cannot watch {} until their CRD is installed", K::plural(&()));
+                    }
+                    return Event::InitDone;
+                }
+                _ => tracing::warn!("cannot watch {}: {error:#}", K::plural(&())),
+            }
         }
-        Watch::WatchError(status) => format!("{:#}", Error::from(kube::Error::Api(status))),
-        Watch::NoResourceVersion => "the reply has no resourceVersion".into(),
+    }
+
+    fn accept(&mut self, mut event: Event<K>) -> Event<K> {
+        self.is_listing = matches!(event, Event::Init | Event::InitApply(_));
+        if !matches!(event, Event::Init) {
+            self.failures = 0;
+        }
+        if let Event::Apply(object) | Event::InitApply(object) = &mut event {
+            object.meta_mut().managed_fields = None;
+        }
+        event
+    }
+}
+
+fn classify(error: watcher::Error) -> Error {
+    use watcher::Error as Failure;
+    match error {
+        Failure::InitialListFailed(cause)
+        | Failure::WatchStartFailed(cause)
+        | Failure::WatchFailed(cause) => cause.into(),
+        Failure::WatchError(status) => kube::Error::Api(status).into(),
+        Failure::NoResourceVersion => Error::new(ErrorKind::Unavailable, "the reply has no resourceVersion"),
     }
 }
 

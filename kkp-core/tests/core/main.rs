@@ -1,7 +1,9 @@
 //! The models, the loader and the updaters, through the public API.
 #![allow(clippy::unwrap_used, clippy::panic)]
 
+mod cloud_controller;
 mod kubeconfig;
+mod leader;
 mod models;
 mod parsers;
 mod updaters;

@@ -1,0 +1,87 @@
+//! All three controllers in one process. `rbac-seed.yaml` and `rbac-infra.yaml` grant what it needs.
+
+mod args;
+mod probes;
+
+use std::process::ExitCode;
+
+use anyhow::Context;
+use args::{Args, Controller};
+use clap::Parser;
+use kkp_anexia::{AnexiaCloudProvider, AnexiaMachineProvider, EngineConfig, UserData};
+use kkp_core::kubeconfig::KubeconfigLoader;
+use kkp_core::runtime::prometheus_client::registry::Registry;
+use kkp_core::runtime::{
+    CloudController, ControllerOptions, LeaderElection, MachineController, Metrics, Readiness, Shutdown,
+};
+use kkp_credentials::config_var::ConfigVarResolver;
+use kkp_credentials::{CredentialNamespaces, CredentialResolver, CredentialsController};
+use kkp_kubevirt::KubevirtProvider;
+use kube::Client;
+
+fn main() -> ExitCode {
+    kkp_examples::run(operate(Args::parse()))
+}
+
+async fn operate(args: Args) -> anyhow::Result<()> {
+    let shutdown = kkp_examples::termination()?;
+    let client = KubeconfigLoader::trusted().load_from_env()?.client().await?;
+    let (mut registry, readiness) = (Registry::default(), Readiness::new());
+    let options = ControllerOptions::new()
+        .with_worker_name(&args.worker_name)
+        .with_workers(args.workers.get())
+        .with_metrics(Metrics::register(&mut registry))
+        .with_readiness(readiness.clone());
+
+    let namespaces = CredentialNamespaces::new(&args.namespace);
+    let resolver = CredentialResolver::new(client.clone()).with_namespaces(namespaces.clone());
+    let credentials =
+        CredentialsController::new(client.clone()).with_namespaces(namespaces).with_options(options.clone());
+    let cloud = CloudController::new(client.clone(), &args.namespace, &args.seed)
+        .with_provider(KubevirtProvider::new(resolver.clone()))
+        .with_provider(AnexiaCloudProvider::new(resolver))
+        .with_options(options.clone());
+    let machine = args.runs(Controller::Machine).then(|| machine_controller(&client, &args)).transpose()?;
+    let machine = machine.map(|controller| controller.with_options(options));
+
+    if let Some(address) = &args.metrics_addr {
+        probes::serve(address, registry, readiness.clone()).await?;
+    }
+    let work = async |stop: Shutdown| {
+        let credentials = if_any(args.runs(Controller::Credentials).then(|| credentials.run(stop.clone())));
+        let cloud = if_any(args.runs(Controller::Cloud).then(|| cloud.run(stop.clone())));
+        let machine = if_any(machine.as_ref().map(|controller| controller.run(stop.clone())));
+        tokio::try_join!(credentials, cloud, machine).map(drop)
+    };
+    if args.leader_election {
+        let election = LeaderElection::new(client, &args.namespace, args.lease()).with_readiness(readiness);
+        Box::pin(election.run(shutdown, &work)).await?;
+    } else {
+        work(Shutdown::on(shutdown)).await?;
+    }
+    Ok(())
+}
+
+fn machine_controller(client: &Client, args: &Args) -> anyhow::Result<MachineController> {
+    let user_data = if let Some(file) = &args.user_data {
+        UserData::new(
+            std::fs::read(file).with_context(|| format!("cannot read --user-data {}", file.display()))?,
+        )
+    } else {
+        tracing::warn!("without --user-data, new VMs boot but join no cluster");
+        UserData::default()
+    };
+    let engine =
+        args.anexia_url.clone().map_or_else(EngineConfig::new, |url| EngineConfig::new().with_base_url(url));
+    let anexia = AnexiaMachineProvider::new(ConfigVarResolver::from_env(client.clone()), engine)?;
+    Ok(MachineController::new(client.clone(), &args.machine_controller_name, user_data)
+        .with_provider(anexia.with_adoption_grace(args.adoption_grace))
+        .with_poll_interval(args.poll_interval))
+}
+
+async fn if_any(controller: Option<impl Future<Output = kkp_core::Result<()>>>) -> kkp_core::Result<()> {
+    match controller {
+        Some(controller) => Box::pin(controller).await,
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,6 @@
+//! The example programs as processes, against real servers.
+#![allow(clippy::unwrap_used, clippy::panic)]
+
+mod fixture;
+mod kubevirt;
+mod operator;

@@ -1,0 +1,207 @@
+use std::sync::{Arc, Mutex};
+
+use kkp_core::cluster::{CloudSpec, ClusterCondition, CredentialsReference};
+use kkp_core::runtime::{CloudController, ControllerOptions, Readiness};
+use kkp_core::{
+    CloudContext, CloudProvider, Cluster, Error, Progress, Reconciled, Report, Result, async_trait,
+    finalizers,
+};
+use kkp_testkit::{ControlPlane, Proxy, eventually};
+use kube::api::{DeleteParams, Patch, PatchParams, PostParams};
+use kube::{Api, ResourceExt};
+use serde_json::{Value, json};
+use tokio::task::JoinSet;
+
+const FINALIZER: &str = "example.com/fake";
+
+/// Writes down each call. It hangs for Clusters in the datacenter `hung`.
+#[derive(Clone, Default)]
+struct Recorder(Arc<Mutex<Vec<String>>>);
+
+impl Recorder {
+    fn note(&self, call: &str, cluster: Cluster) -> Progress<Reconciled> {
+        self.0.lock().unwrap().push(format!("{call} {}", cluster.name_any()));
+        Progress::Done(Reconciled::new(cluster, Report::new()))
+    }
+}
+
+#[async_trait]
+impl CloudProvider for Recorder {
+    fn name(&self) -> &'static str {
+        "fake"
+    }
+
+    async fn validate(&self, _: &CloudContext, cluster: &Cluster) -> Result<()> {
+        if cluster.spec.human_readable_name == "invalid" {
+            Err(Error::invalid("the name is invalid"))
+        } else {
+            Ok(())
+        }
+    }
+
+    async fn initialize(&self, context: &CloudContext, cluster: &Cluster) -> Result<Progress<Reconciled>> {
+        if cluster.spec.cloud.dc == "hung" {
+            drop(self.note("hang", cluster.clone()));
+            std::future::pending::<()>().await;
+        }
+        Ok(self.note(
+            "initialize",
+            context.updater().update(cluster, |live| finalizers::add(live, FINALIZER)).await?,
+        ))
+    }
+
+    fn reconciles_periodically(&self) -> bool {
+        true
+    }
+
+    async fn reconcile(&self, _: &CloudContext, cluster: &Cluster) -> Result<Progress<Reconciled>> {
+        Ok(self.note("reconcile", cluster.clone()))
+    }
+
+    async fn clean_up(&self, context: &CloudContext, cluster: &Cluster) -> Result<Progress<Reconciled>> {
+        Ok(self.note(
+            "clean_up",
+            context.updater().update(cluster, |live| finalizers::remove(live, FINALIZER)).await?,
+        ))
+    }
+
+    fn secrets(&self, cluster: &Cluster) -> Vec<CredentialsReference> {
+        vec![CredentialsReference::new(&cluster.labels()["worker-name"], "login")]
+    }
+
+    fn forget(&self, cluster: &str) {
+        self.0.lock().unwrap().push(format!("forget {cluster}"));
+    }
+}
+
+/// A controller whose worker name and namespace are `name`.
+struct Shard {
+    name: &'static str,
+    plane: &'static ControlPlane,
+    proxy: Proxy,
+    calls: Recorder,
+    clusters: Api<Cluster>,
+    _running: JoinSet<Result<()>>,
+}
+
+impl Shard {
+    async fn start(name: &'static str) -> Self {
+        let (plane, calls, readiness) =
+            (ControlPlane::shared().await.unwrap(), Recorder::default(), Readiness::new());
+        let ((proxy, access), mut running) = (plane.proxy().await.unwrap(), JoinSet::new());
+        plane.create_namespace(name).await.unwrap();
+        Self::seed(plane, name, json!({"dc": {"spec": {}}, "hung": {"spec": {}}})).await;
+        let options =
+            ControllerOptions::new().with_worker_name(name).with_workers(2).with_readiness(readiness.clone());
+        let controller = CloudController::new(access.client().unwrap(), name, "seed")
+            .with_provider(calls.clone())
+            .with_options(options);
+        running.spawn(async move { controller.run(std::future::pending()).await });
+        eventually("readiness", async || readiness.is_ready().then_some(())).await.unwrap();
+        Self { name, plane, proxy, calls, clusters: Api::all(plane.client().unwrap()), _running: running }
+    }
+
+    async fn seed(plane: &ControlPlane, namespace: &str, datacenters: Value) {
+        let seed = json!({"apiVersion": "kubermatic.k8c.io/v1", "kind": "Seed", "metadata": {"name": "seed", "namespace": namespace},
+            "spec": {"kubeconfig": {"name": "unused"}, "datacenters": datacenters}});
+        plane.apply(&seed.to_string()).await.unwrap();
+    }
+
+    async fn add(&self, name: &str, dc: &str, provider: &str) -> Cluster {
+        let mut cluster = Cluster::new(name, "1.34.3", CloudSpec::new(dc, provider, json!({})));
+        cluster.labels_mut().insert("worker-name".into(), self.name.into());
+        self.clusters.create(&PostParams::default(), &cluster).await.unwrap()
+    }
+
+    async fn patch(&self, name: &str, patch: Value) {
+        self.clusters.patch(name, &PatchParams::default(), &Patch::Merge(patch)).await.unwrap();
+    }
+
+    /// Takes the calls so far, once this one is among them.
+    async fn called(&self, call: &str) -> Vec<String> {
+        let take = async || {
+            let mut calls = self.calls.0.lock().unwrap();
+            calls.iter().any(|made| made == call).then(|| std::mem::take(&mut *calls))
+        };
+        eventually(call, take).await.unwrap()
+    }
+
+    async fn condition(&self, name: &str, reason: &str) -> ClusterCondition {
+        let read = async || {
+            self.clusters
+                .get(name)
+                .await
+                .ok()?
+                .status
+                .conditions
+                .remove("CloudControllerReconciledSuccessfully")
+        };
+        eventually(reason, async || read().await.filter(|condition| condition.reason == reason))
+            .await
+            .unwrap()
+    }
+}
+
+#[tokio::test]
+async fn each_change_brings_one_pass_and_no_write() {
+    let shard = Shard::start("wakes").await;
+    let foreign = shard.add("foreign", "dc", "hetzner").await;
+    shard.add("woken", "dc", "fake").await;
+    assert_eq!(shard.called("initialize woken").await, ["initialize woken"]);
+    assert_eq!(shard.condition("woken", "").await.status, "True");
+    assert_eq!(shard.proxy.take_requests().writes().len(), 2);
+
+    shard.patch("woken", json!({"spec": {"humanReadableName": "renamed"}})).await;
+    assert_eq!(shard.called("reconcile woken").await.len(), 1);
+    let address = Patch::Merge(json!({"status": {"address": {"ip": "192.0.2.1"}}}));
+    shard.clusters.patch_status("woken", &PatchParams::default(), &address).await.unwrap();
+    assert_eq!(shard.called("reconcile woken").await.len(), 1);
+    shard
+        .plane
+        .apply("{apiVersion: v1, kind: Secret, metadata: {name: login, namespace: wakes}}")
+        .await
+        .unwrap();
+    assert_eq!(shard.called("reconcile woken").await.len(), 1);
+    Shard::seed(shard.plane, "wakes", json!({"dc": {"country": "AT", "spec": {}}})).await;
+    assert_eq!(shard.called("reconcile woken").await.len(), 1);
+    assert!(shard.proxy.take_requests().writes().is_empty());
+    assert_eq!(shard.clusters.get("foreign").await.unwrap(), foreign);
+
+    Shard::seed(shard.plane, "wakes", json!({"dc": {"spec": {"providerReconciliationInterval": "2s"}}}))
+        .await;
+    let stamps = async || Some(shard.proxy.requests().writes()).filter(|writes| writes.len() >= 2);
+    let writes = eventually("two periodic passes", stamps).await.unwrap();
+    assert!(writes.iter().all(|write| write.path.ends_with("/woken/status")));
+}
+
+#[tokio::test]
+async fn errors_and_waiting_show_in_the_condition_and_deletion_keeps_its_order() {
+    let shard = Shard::start("deletes").await;
+    shard.add("lost", "nowhere", "fake").await;
+    assert!(shard.condition("lost", "ReconcilingError").await.message.contains("no datacenter \"nowhere\""));
+    shard.add("invalid", "dc", "fake").await;
+    assert_eq!(shard.condition("invalid", "ReconcilingError").await.message, "the name is invalid");
+    shard.patch("invalid", json!({"spec": {"humanReadableName": "fine"}})).await;
+    shard.condition("invalid", "").await;
+
+    shard
+        .patch("invalid", json!({"metadata": {"finalizers": [FINALIZER, "kubermatic.k8c.io/delete-nodes"]}}))
+        .await;
+    shard.clusters.delete("invalid", &DeleteParams::default()).await.unwrap();
+    assert!(shard.condition("invalid", "Waiting").await.message.contains("delete-nodes"));
+    assert_eq!(shard.called("initialize invalid").await, ["initialize invalid"]);
+    shard.patch("invalid", json!({"metadata": {"finalizers": [FINALIZER]}})).await;
+    shard.called("forget invalid").await;
+    assert!(shard.clusters.get_opt("invalid").await.unwrap().is_none());
+}
+
+#[tokio::test]
+async fn a_back_end_that_hangs_starves_no_other() {
+    let shard = Shard::start("starves").await;
+    for number in 0..6 {
+        shard.add(&format!("hung-{number}"), "hung", "fake").await;
+    }
+    shard.add("healthy", "dc", "fake").await;
+    let calls = shard.called("initialize healthy").await;
+    assert!(calls.iter().filter(|call| call.starts_with("hang")).count() <= 2, "{calls:?}");
+}

@@ -1,0 +1,8 @@
+//! Resolution in memory, and the steps and the controller on a real API server.
+#![allow(clippy::unwrap_used, clippy::panic)]
+
+mod config_var;
+mod controller;
+mod fixture;
+mod resolve;
+mod steps;
