@@ -3,6 +3,7 @@
 mod anexia;
 mod credentials;
 mod kubevirt;
+mod state;
 
 use std::process::ExitCode;
 
@@ -18,10 +19,11 @@ fn main() -> ExitCode {
     kkp_examples::run(async {
         println!("Starting etcd, kube-apiserver and kube-controller-manager.");
         let plane = ControlPlane::start().await?;
-        plane.install(&[Crds::Kkp, Crds::Kubevirt, Crds::Machine]).await?;
+        plane.install(&[Crds::Kkp, Crds::Kubevirt, Crds::Machine, Crds::Kops]).await?;
         plane.create_namespace("kubermatic").await?;
         kubevirt::walk(&plane).await?;
         credentials::walk(&plane).await?;
-        anexia::walk(&plane).await
+        anexia::walk(&plane).await?;
+        state::walk(&plane).await
     })
 }

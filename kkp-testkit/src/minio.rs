@@ -61,6 +61,15 @@ impl Minio {
     pub fn url(&self) -> &Url {
         &self.url
     }
+
+    /// The variables that point kOps, and `kkp-state`, at this server.
+    pub fn environment(&self) -> [(&'static str, String); 3] {
+        [
+            ("S3_ENDPOINT", self.url().to_string()),
+            ("S3_ACCESS_KEY_ID", Self::ACCESS_KEY.into()),
+            ("S3_SECRET_ACCESS_KEY", Self::SECRET_KEY.into()),
+        ]
+    }
 }
 
 async fn healthy(address: &str) -> std::io::Result<bool> {

@@ -4,3 +4,4 @@
 mod fixture;
 mod kubevirt;
 mod operator;
+mod state;

@@ -1,0 +1,126 @@
+//! The namespace of a cluster on the REST back end: its name with dashes for dots.
+//!
+//! So `a.b.example.com` and `a-b.example.com` map to one namespace, in which nothing says whose a
+//! keyset is. Only one cluster may therefore live in each.
+
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::Namespace;
+use kkp_core::__private::remote::call;
+use kkp_core::__private::{found, names};
+use kkp_core::ensure::{Desired, Ensurer};
+use kkp_core::{Error, ErrorKind, Result};
+use kube::api::{ApiResource, DynamicObject, ListParams};
+use kube::{Api, Client, ResourceExt};
+use serde_json::json;
+
+use crate::Cluster;
+
+/// Names the cluster for which the SDK made the namespace, and with which it may remove it.
+const MADE_FOR: &str = "kkp-sdk/made-for-cluster";
+
+#[derive(Clone)]
+pub(crate) struct Home {
+    pub(crate) client: Client,
+    pub(crate) cluster: String,
+    pub(crate) namespace: String,
+}
+
+impl Home {
+    pub(crate) fn of(client: &Client, cluster: &str) -> Result<Self> {
+        names::check_name("Cluster", cluster)?;
+        let namespace = cluster.replace('.', "-");
+        if !names::is_label(&namespace) {
+            return Err(Error::invalid(format!(
+                "the cluster name {cluster} has over 63 characters, too many for a namespace on the REST back end"
+            )));
+        }
+        Ok(Self { client: client.clone(), cluster: cluster.into(), namespace })
+    }
+
+    pub(crate) fn api<K: crate::model::Document>(&self) -> Api<K> {
+        Api::namespaced(self.client.clone(), &self.namespace)
+    }
+
+    /// Whether the cluster exists, and the name of another in its namespace.
+    pub(crate) async fn residents(&self) -> Result<(bool, Option<String>)> {
+        let listed = call(
+            format!("list the kOps clusters in {}", self.namespace),
+            self.api::<Cluster>().list_metadata(&ListParams::default()),
+        )
+        .await?;
+        let mut names = listed.items.iter().map(ResourceExt::name_any);
+        Ok((names.clone().any(|name| name == self.cluster), names.find(|name| *name != self.cluster)))
+    }
+
+    /// Keeps a name that only maps here from reaching the objects of the cluster that lives here.
+    pub(crate) async fn refuse_stranger(&self) -> Result<()> {
+        match self.residents().await? {
+            (false, Some(other)) => Err(Error::invalid(format!(
+                "cluster {} does not exist, and its namespace belongs to {other}",
+                self.cluster
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    pub(crate) fn shared_with(&self, other: &str) -> Error {
+        Error::invalid(format!(
+            "cluster {} would share the namespace {}, and its groups and keys, with {other}",
+            self.cluster, self.namespace
+        ))
+    }
+
+    fn desired(&self) -> Desired {
+        let metadata = json!({"name": self.namespace, "annotations": {MADE_FOR: self.cluster}});
+        Desired::from_json(ApiResource::erase::<Namespace>(&()), json!({"metadata": metadata})).create_only()
+    }
+
+    /// `None` also without the right to read namespaces, which kOps does not need.
+    async fn read(&self) -> Result<Option<DynamicObject>> {
+        match Ensurer::new(self.client.clone()).read(&self.desired()).await {
+            Err(error) if error.http_status() == Some(403) => Ok(None),
+            other => other,
+        }
+    }
+
+    /// Creates the namespace if it is missing, waiting for one that is still being deleted.
+    pub(crate) async fn prepare(&self) -> Result<()> {
+        for _ in 0..240 {
+            match self.read().await? {
+                Some(namespace) if namespace.metadata.deletion_timestamp.is_some() => {
+                    tokio::time::sleep(Duration::from_millis(250)).await;
+                }
+                Some(_) => return Ok(()),
+                None => {
+                    return match Ensurer::new(self.client.clone()).converge(&self.desired(), None).await {
+                        Err(error) if error.http_status() != Some(403) => Err(error),
+                        _ => Ok(()),
+                    };
+                }
+            }
+        }
+        Err(Error::new(
+            ErrorKind::Unavailable,
+            format!("namespace {} is still being deleted", self.namespace),
+        ))
+    }
+
+    /// The namespace, if the SDK made it for this cluster and it is not being deleted yet.
+    pub(crate) async fn own_namespace(&self) -> Result<Option<DynamicObject>> {
+        let is_own = |namespace: &DynamicObject| namespace.annotations().get(MADE_FOR) == Some(&self.cluster);
+        Ok(self
+            .read()
+            .await?
+            .filter(|namespace| is_own(namespace) && namespace.metadata.deletion_timestamp.is_none()))
+    }
+
+    pub(crate) async fn remove_own_namespace(&self) -> Result<()> {
+        if let (Some(namespace), (false, None)) = (self.own_namespace().await?, self.residents().await?) {
+            found(
+                Ensurer::new(self.client.clone()).delete_stored(self.desired().resource(), &namespace).await,
+            )?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,99 @@
+use kkp_core::__private::{Violations, yaml};
+use kkp_core::Result;
+use kube::ResourceExt;
+use serde_json::Value;
+
+use super::Clientset;
+use super::places::{Volatility, no_base};
+use crate::Cluster;
+use crate::backend::Retries;
+use crate::manifest::documents;
+use crate::vfs::{Condition, VfsPath};
+
+/// The further Kubernetes objects of one cluster, kept as one list in `clusteraddons/default`.
+///
+/// kOps' REST clientset cannot hold any. On that back end they are kept below the config base.
+#[derive(Clone)]
+pub struct Addons {
+    pub(super) cluster: String,
+    file: VfsPath,
+    volatility: Volatility,
+}
+
+impl Clientset {
+    /// The addons of a cluster. On the REST back end it needs a `configBase`. This makes no request.
+    pub fn addons(&self, cluster: &Cluster) -> Result<Addons> {
+        let folder = match self.folder(&cluster.name_any())? {
+            Some(folder) => folder,
+            None => self.config_base(cluster)?.ok_or_else(|| no_base(cluster))?,
+        };
+        Ok(Addons {
+            cluster: cluster.name_any(),
+            file: folder.join("clusteraddons/default")?,
+            volatility: self.volatility(&folder),
+        })
+    }
+}
+
+impl Addons {
+    async fn read(&self) -> Result<(Vec<Value>, Condition)> {
+        let Some(file) = self.file.read().await? else { return Ok((Vec::new(), Condition::Absent)) };
+        let objects = yaml::read(&file.content, self.file.settings.limits)
+            .map_err(|error| error.with_context(format_args!("cannot read {}", self.file)))?;
+        Ok((
+            objects.into_iter().map(|document| document.value).filter(|object| !object.is_null()).collect(),
+            Condition::Unchanged(file.version),
+        ))
+    }
+
+    pub(super) fn check(&self, objects: &[Value]) -> Result<()> {
+        self.volatility.check()?;
+        let mut found = Violations::default();
+        for (index, object) in objects.iter().enumerate() {
+            for key in ["apiVersion", "kind"] {
+                found.require(
+                    format!("[{index}].{key}"),
+                    object[key].as_str().is_some_and(|text| !text.is_empty()),
+                );
+            }
+            if object["kind"] == "KubeSchedulerConfiguration"
+                && !object["clientConnection"]["kubeconfig"].is_null()
+            {
+                found.forbidden(format!("[{index}].clientConnection.kubeconfig"), "is set by kOps itself");
+            }
+        }
+        found.finish("the list of addons")
+    }
+
+    /// The objects, in order.
+    pub async fn list(&self) -> Result<Vec<Value>> {
+        Ok(self.read().await?.0)
+    }
+
+    /// Overwrites the whole list.
+    pub async fn replace(&self, objects: &[Value]) -> Result<()> {
+        self.check(objects)?;
+        self.file.write(documents(objects).as_bytes(), Condition::Always).await.map(drop)
+    }
+
+    /// Reads, changes and writes the list, and starts again if another writer came in between.
+    pub async fn modify(
+        &self,
+        mut change: impl FnMut(&mut Vec<Value>) -> Result<()> + Send,
+    ) -> Result<Vec<Value>> {
+        let mut retries = Retries::default();
+        loop {
+            let (before, condition) = self.read().await?;
+            let mut objects = before.clone();
+            change(&mut objects)?;
+            if objects == before {
+                return Ok(objects);
+            }
+            self.check(&objects)?;
+            match self.file.write(documents(&objects).as_bytes(), condition).await {
+                Ok(_) => return Ok(objects),
+                Err(error) => retries.after(error).await?,
+            }
+        }
+    }
+}

@@ -1,0 +1,149 @@
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use kkp_core::__private::names;
+use kkp_core::{Error, Result, Violation, ViolationKind};
+use kube::core::Selector;
+use kube::{Api, ResourceExt};
+
+use super::collection::{Collection, Rules};
+use super::{Clientset, Listing};
+use crate::Cluster;
+use crate::backend::files::{FileShelf, Layout};
+use crate::backend::namespace::Home;
+use crate::backend::rest::RestClusters;
+use crate::backend::{Backend, Shelf};
+
+/// What is known of the running cluster when its spec is updated. It is only consulted, never stored.
+#[derive(Clone, Debug, Default)]
+pub struct UpdateOptions {
+    pub(crate) running_etcd_clusters: Vec<String>,
+}
+
+impl UpdateOptions {
+    /// Nothing is known to run.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Names an etcd cluster that runs. Its image, and its members' instance groups, may then not change.
+    #[must_use]
+    pub fn with_running_etcd_cluster(mut self, name: impl Into<String>) -> Self {
+        self.running_etcd_clusters.push(name.into());
+        self
+    }
+}
+
+struct ClusterRules(Clientset, UpdateOptions);
+
+#[async_trait]
+impl Rules<Cluster> for ClusterRules {
+    fn fill(&self, name: &str, cluster: &mut Cluster) {
+        if let (true, Ok(Some(folder))) = (cluster.spec.config_base.is_empty(), self.0.folder(name)) {
+            cluster.spec.config_base = folder.to_string();
+        }
+    }
+
+    async fn admit(&self, mut new: Cluster, old: Option<&Cluster>) -> Result<Cluster> {
+        old.map_or_else(|| new.validate(), |old| new.validate_update(old, &self.1))?;
+        let (name, mut found) = (new.name_any(), Vec::new());
+        if let Backend::Rest(client) = &self.0.backend {
+            Home::of(client, &name)?;
+        }
+        let folder = self.0.folder(&name)?.map(|folder| folder.to_string());
+        if old.is_some_and(|old| old.spec.config_base.is_empty())
+            && folder.as_ref() == Some(&new.spec.config_base)
+        {
+            new.spec.config_base.clear();
+        }
+        let urls = |cluster: &Cluster| {
+            [&cluster.spec.config_base, &cluster.spec.key_store, &cluster.spec.secret_store]
+                .map(String::clone)
+        };
+        for ((field, url), before) in ["configBase", "keyStore", "secretStore"]
+            .into_iter()
+            .zip(urls(&new))
+            .zip(old.map(urls).unwrap_or_default())
+        {
+            // A place in another store is not looked at: that would take its credentials. Deleting does look.
+            if let Some(place) = Some(&url)
+                .filter(|url| !url.is_empty() && **url != before)
+                .and_then(|url| self.0.context.path(url).ok())
+                && let Some(cause) = self.0.trespass(&name, &place, false).await?
+            {
+                found.push(Violation::new(ViolationKind::Forbidden, format!("spec.{field}"), cause));
+            }
+        }
+        Error::check(format_args!("Cluster {name}"), found).map(|()| new)
+    }
+}
+
+impl Clientset {
+    pub(super) fn clusters(&self, options: &UpdateOptions) -> Collection<Cluster> {
+        let shelf: Arc<dyn Shelf<Cluster>> = match &self.backend {
+            Backend::Files(root) => Arc::new(FileShelf { folder: root.clone(), layout: Layout::Clusters }),
+            Backend::Rest(client) => Arc::new(RestClusters(client.clone())),
+        };
+        Collection { shelf, rules: Arc::new(ClusterRules(self.clone(), options.clone())) }
+    }
+
+    /// A cluster. In a folder or bucket, an empty `configBase` reads as the cluster's own folder.
+    pub async fn get_cluster(&self, name: &str) -> Result<Cluster> {
+        names::check_name("Cluster", name)?;
+        self.clusters(&UpdateOptions::new()).get(name).await
+    }
+
+    /// The clusters whose labels match. This lists one level of the store and reads the clusters
+    /// concurrently, so backups cost nothing. Clusters nested deeper are left out.
+    pub async fn list_clusters(&self, selector: &Selector) -> Result<Listing<Cluster>> {
+        self.clusters(&UpdateOptions::new()).list(selector, selector).await
+    }
+
+    /// Validates and stores a new cluster. Of several that race for a name, exactly one succeeds.
+    ///
+    /// On the REST back end this makes the namespace if it is missing, and refuses to share it.
+    pub async fn create_cluster(&self, cluster: &Cluster) -> Result<Cluster> {
+        self.clusters(&UpdateOptions::new()).create(cluster).await
+    }
+
+    /// Stores a cluster that was read and changed. If it is stale, that is a `Conflict`.
+    pub async fn update_cluster(&self, cluster: &Cluster) -> Result<Cluster> {
+        self.update_cluster_with(cluster, &UpdateOptions::new()).await
+    }
+
+    /// Like [`update_cluster`](Self::update_cluster), with the further rules for a running cluster.
+    pub async fn update_cluster_with(&self, cluster: &Cluster, options: &UpdateOptions) -> Result<Cluster> {
+        self.clusters(options).update(cluster).await
+    }
+
+    /// Reads, changes and updates a cluster. After a conflict it starts again, so `change` may run
+    /// several times. An error from it ends the call.
+    pub async fn modify_cluster(
+        &self,
+        name: &str,
+        change: impl FnMut(&mut Cluster) -> Result<()> + Send,
+    ) -> Result<Cluster> {
+        names::check_name("Cluster", name)?;
+        Ok(self.clusters(&UpdateOptions::new()).modify(name, None, change).await?.0)
+    }
+
+    /// Overwrites an existing cluster whatever its version, as from a manifest.
+    pub async fn replace_cluster(&self, cluster: &Cluster) -> Result<Cluster> {
+        self.clusters(&UpdateOptions::new()).replace(cluster).await
+    }
+
+    /// On the REST back end, the API of a cluster's namespace for one of the kinds in
+    /// [`model`](crate::model), to watch or patch. It bypasses validation. Other back ends have none.
+    pub fn api<K>(&self, cluster: &str) -> Result<Api<K>>
+    where
+        K: kube::Resource<DynamicType = (), Scope = k8s_openapi::NamespaceResourceScope>,
+    {
+        let Backend::Rest(client) = &self.backend else {
+            return Err(Error::new(
+                kkp_core::ErrorKind::Unsupported,
+                "only the REST back end can watch and patch",
+            ));
+        };
+        Ok(Api::namespaced(client.clone(), &Home::of(client, cluster)?.namespace))
+    }
+}

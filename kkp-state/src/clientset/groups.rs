@@ -1,0 +1,104 @@
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use kkp_core::Result;
+use kube::ResourceExt;
+use kube::core::Selector;
+
+use super::collection::{Collection, Rules};
+use super::{Clientset, Listing};
+use crate::InstanceGroup;
+use crate::backend::files::{FileShelf, Layout};
+use crate::backend::namespace::Home;
+use crate::backend::rest::RestShelf;
+use crate::backend::{Backend, Shelf};
+use crate::model::CLUSTER_LABEL;
+use crate::validation::check_group;
+
+/// The instance groups of one cluster. Each that is read has the label that names the cluster.
+#[derive(Clone)]
+pub struct InstanceGroups {
+    pub(super) cluster: String,
+    pub(super) groups: Collection<InstanceGroup>,
+    store: Clientset,
+}
+
+struct GroupRules(String);
+
+#[async_trait]
+impl Rules<InstanceGroup> for GroupRules {
+    fn fill(&self, _name: &str, group: &mut InstanceGroup) {
+        group.labels_mut().insert(CLUSTER_LABEL.into(), self.0.clone());
+    }
+
+    async fn admit(&self, mut new: InstanceGroup, old: Option<&InstanceGroup>) -> Result<InstanceGroup> {
+        check_group(&new, Some(&self.0), old.is_none())?;
+        if old.is_some_and(|old| !old.labels().contains_key(CLUSTER_LABEL)) {
+            new.labels_mut().remove(CLUSTER_LABEL);
+            new.metadata.labels.take_if(|labels| labels.is_empty());
+        }
+        Ok(new)
+    }
+}
+
+impl Clientset {
+    /// The instance groups of the cluster with this name. This makes no request.
+    pub fn instance_groups(&self, cluster: &str) -> Result<InstanceGroups> {
+        kkp_core::__private::names::check_name("Cluster", cluster)?;
+        let shelf: Arc<dyn Shelf<InstanceGroup>> = match &self.backend {
+            Backend::Files(root) => Arc::new(FileShelf {
+                folder: root.child(cluster)?.as_cluster_folder().child("instancegroup")?,
+                layout: Layout::Groups,
+            }),
+            Backend::Rest(client) => Arc::new(RestShelf(Home::of(client, cluster)?)),
+        };
+        Ok(InstanceGroups {
+            cluster: cluster.into(),
+            groups: Collection { shelf, rules: Arc::new(GroupRules(cluster.into())) },
+            store: self.clone(),
+        })
+    }
+}
+
+impl InstanceGroups {
+    /// A group.
+    pub async fn get(&self, name: &str) -> Result<InstanceGroup> {
+        self.groups.get(name).await
+    }
+
+    /// The groups whose labels match.
+    pub async fn list(&self, selector: &Selector) -> Result<Listing<InstanceGroup>> {
+        self.groups.list(selector, &Selector::default()).await
+    }
+
+    /// Validates and stores a new group. The cluster must exist.
+    pub async fn create(&self, group: &InstanceGroup) -> Result<InstanceGroup> {
+        self.store.get_cluster(&self.cluster).await?;
+        self.groups.create(group).await
+    }
+
+    /// Stores a group that was read and changed. If it is stale, that is a `Conflict`.
+    pub async fn update(&self, group: &InstanceGroup) -> Result<InstanceGroup> {
+        self.groups.update(group).await
+    }
+
+    /// Reads, changes and updates a group. After a conflict it starts again, so `change` may run
+    /// several times. An error from it ends the call.
+    pub async fn modify(
+        &self,
+        name: &str,
+        change: impl FnMut(&mut InstanceGroup) -> Result<()> + Send,
+    ) -> Result<InstanceGroup> {
+        Ok(self.groups.modify(name, None, change).await?.0)
+    }
+
+    /// Overwrites an existing group whatever its version, as from a manifest.
+    pub async fn replace(&self, group: &InstanceGroup) -> Result<InstanceGroup> {
+        self.groups.replace(group).await
+    }
+
+    /// Deletes a group from the store. Its machines are kOps' business.
+    pub async fn delete(&self, name: &str) -> Result<()> {
+        self.groups.shelf.remove(name).await
+    }
+}

@@ -1,0 +1,178 @@
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use kkp_core::{Error, Result};
+use kube::ResourceExt;
+use kube::core::Selector;
+
+use super::collection::{Collection, Rules, absent};
+use super::places::{Store, Volatility};
+use super::{Clientset, Listing, SshCredentials};
+use crate::backend::Backend;
+use crate::backend::files::{FileShelf, Layout};
+use crate::backend::namespace::Home;
+use crate::backend::rest::RestShelf;
+use crate::model::Keypair;
+use crate::vfs::VfsPath;
+use crate::{Cluster, Keyset};
+
+/// The names that old clusters have in files, by the name that kOps asks for.
+pub(super) const LEGACY_NAMES: [(&str, &str); 2] = [("kubernetes-ca", "ca"), ("service-account", "master")];
+
+/// The keysets of one cluster. Nothing is cached, and no call deletes a key.
+///
+/// In files, `kubernetes-ca` falls back to `ca` and `service-account` to `master`. Such a keyset has
+/// its old name in `metadata.name`, and is changed where it is.
+#[derive(Clone)]
+pub struct KeyStore {
+    pub(super) cluster: String,
+    pub(super) keysets: Collection<Keyset>,
+    ssh: SshCredentials,
+    pki: Option<VfsPath>,
+}
+
+struct KeysetRules(Volatility);
+
+#[async_trait]
+impl Rules<Keyset> for KeysetRules {
+    fn fill(&self, name: &str, keyset: &mut Keyset) {
+        keyset.metadata.name = Some(name.into());
+    }
+
+    async fn admit(&self, new: Keyset, old: Option<&Keyset>) -> Result<Keyset> {
+        self.0.check()?;
+        if old.is_some_and(is_secret) {
+            return Err(Error::invalid(format!("Keyset {} holds a secret, not keys", new.name_any())));
+        }
+        new.storable()
+    }
+}
+
+fn is_secret(keyset: &Keyset) -> bool {
+    keyset.spec.kind == "Secret"
+}
+
+impl Clientset {
+    /// The keysets of a cluster, where its spec puts them. This makes no request.
+    pub fn keys(&self, cluster: &Cluster) -> Result<KeyStore> {
+        let name = cluster.name_any();
+        if let Backend::Rest(client) = &self.backend {
+            let keysets = Collection {
+                shelf: Arc::new(RestShelf(Home::of(client, &name)?)),
+                rules: Arc::new(KeysetRules(Volatility::default())),
+            };
+            return Ok(KeyStore { cluster: name, keysets, ssh: self.ssh_credentials(cluster)?, pki: None });
+        }
+        let pki = self.store_folder(cluster, Store::Keys)?;
+        KeyStore::in_files(name, &pki, self.volatility(&pki))
+    }
+}
+
+impl KeyStore {
+    fn in_files(cluster: String, pki: &VfsPath, volatility: Volatility) -> Result<Self> {
+        let shelf = Arc::new(FileShelf { folder: pki.child("private")?, layout: Layout::Keysets });
+        let ssh = SshCredentials::in_files(cluster.clone(), pki, volatility.clone())?;
+        Ok(Self {
+            cluster,
+            keysets: Collection { shelf, rules: Arc::new(KeysetRules(volatility)) },
+            ssh,
+            pki: Some(pki.clone()),
+        })
+    }
+
+    /// A keyset, or `None`.
+    pub async fn find(&self, name: &str) -> Result<Option<Keyset>> {
+        let legacy = LEGACY_NAMES.iter().find(|(current, _)| *current == name && self.pki.is_some());
+        match (self.keysets.find(name).await?, legacy) {
+            (None, Some((_, old))) => self.keysets.find(old).await,
+            (keyset, _) => Ok(keyset.filter(|keyset| !is_secret(keyset))),
+        }
+    }
+
+    /// A keyset that must exist.
+    pub async fn get(&self, name: &str) -> Result<Keyset> {
+        self.find(name).await?.ok_or_else(|| absent::<Keyset>(name))
+    }
+
+    /// The keysets whose labels match, under the names that they are stored with.
+    pub async fn list(&self, selector: &Selector) -> Result<Listing<Keyset>> {
+        let mut listing = self.keysets.list(selector, selector).await?;
+        listing.items.retain(|keyset| !is_secret(keyset));
+        Ok(listing)
+    }
+
+    /// Stores a new keyset. Its primary must be trusted, and have a certificate and a key.
+    pub async fn create(&self, keyset: &Keyset) -> Result<Keyset> {
+        self.keysets.create(keyset).await
+    }
+
+    /// Stores a keyset that was read and changed. If it is stale, that is a `Conflict`.
+    pub async fn update(&self, keyset: &Keyset) -> Result<Keyset> {
+        self.keysets.update(keyset).await
+    }
+
+    /// Reads, changes and updates a keyset, and starts again after a conflict.
+    pub async fn modify(
+        &self,
+        name: &str,
+        change: impl FnMut(&mut Keyset) -> Result<()> + Send,
+    ) -> Result<Keyset> {
+        Ok(self.change(name, false, change).await?.0)
+    }
+
+    async fn change<R: Send>(
+        &self,
+        name: &str,
+        may_create: bool,
+        change: impl FnMut(&mut Keyset) -> Result<R> + Send,
+    ) -> Result<(Keyset, R)> {
+        let name = self.find(name).await?.map_or_else(|| name.into(), |stored| stored.name_any());
+        self.keysets.modify(&name, may_create.then(|| Keyset::new(&name)).as_ref(), change).await
+    }
+
+    /// [`Keyset::add`] on a stored keyset.
+    pub async fn add(&self, name: &str, keypair: &Keypair) -> Result<String> {
+        Ok(self.change(name, true, |keyset| keyset.add(keypair)).await?.1)
+    }
+
+    /// [`Keyset::add_primary`] on a stored keyset, which is created if it is missing.
+    pub async fn add_primary(&self, name: &str, keypair: &Keypair) -> Result<String> {
+        Ok(self.change(name, true, |keyset| keyset.add_primary(keypair)).await?.1)
+    }
+
+    /// [`Keyset::promote`] on a stored keyset.
+    pub async fn promote(&self, name: &str, id: Option<&str>) -> Result<String> {
+        Ok(self.change(name, false, |keyset| keyset.promote(id)).await?.1)
+    }
+
+    /// [`Keyset::distrust`] on a stored keyset.
+    pub async fn distrust(&self, name: &str, id: Option<&str>) -> Result<Vec<String>> {
+        Ok(self.change(name, false, |keyset| keyset.distrust(id)).await?.1)
+    }
+
+    /// [`Keyset::trust_bundle`] of a stored keyset.
+    pub async fn trust_bundle(&self, name: &str) -> Result<String> {
+        Ok(self.get(name).await?.trust_bundle())
+    }
+
+    /// Writes every keyset and SSH key below `folder`, laid out as a `keyStore`. It overwrites, and
+    /// never deletes.
+    pub async fn mirror_to(&self, folder: &VfsPath) -> Result<()> {
+        if self.pki.as_ref().is_some_and(|own| own.is_same(folder)) {
+            return Ok(());
+        }
+        let mirror = Self::in_files(self.cluster.clone(), folder, Volatility::default())?;
+        for keyset in self.list(&Selector::default()).await?.into_complete()? {
+            let bare = Keyset::new(keyset.name_any()).with_spec(keyset.spec);
+            let overwrite = |stored: &mut Keyset| {
+                stored.clone_from(&bare);
+                Ok(())
+            };
+            mirror.keysets.modify(&bare.name_any(), Some(&bare), overwrite).await?;
+        }
+        for key in self.ssh.list().await? {
+            mirror.ssh.add(key.spec.public_key).await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,188 @@
+//! Applies a whole manifest, once all of it has been checked.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use kkp_core::{Change, Error, Outcome, Report, Result};
+use kube::ResourceExt;
+
+use super::collection::{Collection, present};
+use super::{Clientset, UpdateOptions, ssh};
+use crate::backend::Backend;
+use crate::model::{CLUSTER_LABEL, Document};
+use crate::{Cluster, Manifest};
+
+fn owner<T: Document>(object: &T) -> Result<&str> {
+    let missing = || {
+        Error::invalid(format!(
+            "{} {} needs the label {CLUSTER_LABEL}, to name its cluster",
+            T::kind(&()),
+            object.name_any()
+        ))
+    };
+    object.labels().get(CLUSTER_LABEL).map(String::as_str).ok_or_else(missing)
+}
+
+async fn rehearse<T: Document>(collection: &Collection<T>, object: &T, is_new: bool) -> Result<()> {
+    if !is_new {
+        return collection
+            .rules
+            .admit(object.clone(), Some(&collection.stored(&object.name_any()).await?))
+            .await
+            .map(drop);
+    }
+    collection.rules.admit(object.clone(), None).await?;
+    collection.find(&object.name_any()).await?.map_or(Ok(()), |_| Err(present::<T>(&object.name_any())))
+}
+
+async fn write<T: Document>(
+    collection: &Collection<T>,
+    object: &T,
+    cluster: Option<&str>,
+    is_new: bool,
+) -> Result<Change> {
+    let outcome = if is_new {
+        collection.create(object).await.map(|_| Outcome::Created)?
+    } else {
+        let before = collection.stored(&object.name_any()).await?.resource_version();
+        if collection.replace(object).await?.resource_version() == before {
+            Outcome::Unchanged
+        } else {
+            Outcome::Updated
+        }
+    };
+    Ok(Change::new(T::kind(&()), cluster, object.name_any(), outcome))
+}
+
+impl Clientset {
+    /// Creates every object of a manifest, as `kops create -f` does. If any is invalid or exists
+    /// already, nothing is written, and the error names all of them.
+    ///
+    /// In the report, the cluster's name stands in the place of a namespace.
+    pub async fn create_manifest(&self, manifest: &Manifest) -> Result<Report> {
+        self.apply(manifest, true).await
+    }
+
+    /// Overwrites the stored objects with a manifest's, as `kops replace -f` does. If any is invalid or
+    /// missing, nothing is written. Objects that the manifest does not have are left alone.
+    pub async fn replace_manifest(&self, manifest: &Manifest) -> Result<Report> {
+        self.apply(manifest, false).await
+    }
+
+    async fn apply(&self, manifest: &Manifest, is_new: bool) -> Result<Report> {
+        let owners = self.check_manifest(manifest, is_new).await?;
+        let mut report = Report::new();
+        let written = async {
+            for cluster in &manifest.clusters {
+                report.push(write(&self.clusters(&UpdateOptions::new()), cluster, None, is_new).await?);
+            }
+            for group in &manifest.instance_groups {
+                report.push(
+                    write(&self.instance_groups(owner(group)?)?.groups, group, Some(owner(group)?), is_new)
+                        .await?,
+                );
+            }
+            let outcome = if is_new { Outcome::Created } else { Outcome::Updated };
+            for (credential, cluster) in manifest
+                .ssh_credentials
+                .iter()
+                .filter_map(|credential| Some((credential, owners.get(owner(credential).ok()?)?)))
+            {
+                self.ssh_credentials(cluster)?.add(&credential.spec.public_key).await?;
+                report.push(Change::new(
+                    "SSHCredential",
+                    Some(&cluster.name_any()),
+                    "admin",
+                    outcome.clone(),
+                ));
+            }
+            if let ([cluster], false) = (&manifest.clusters[..], manifest.addons.is_empty()) {
+                self.addons(cluster)?.replace(&manifest.addons).await?;
+                report.push(Change::new("Addons", Some(&cluster.name_any()), "default", outcome));
+            }
+            Result::<()>::Ok(())
+        };
+        match written.await {
+            Err(error) if !report.is_empty() => Err(error.with_context(format_args!(
+                "stopped after the first {} of the manifest's objects",
+                report.len()
+            ))),
+            outcome => outcome.map(|()| report),
+        }
+    }
+
+    /// Returns the clusters that the manifest has or refers to.
+    async fn check_manifest(&self, manifest: &Manifest, is_new: bool) -> Result<BTreeMap<String, Cluster>> {
+        if *manifest == Manifest::default() {
+            return Err(Error::invalid("the manifest has no objects"));
+        }
+        let (mut checks, mut owners, mut seen) = (Vec::new(), BTreeMap::new(), BTreeSet::new());
+        let mut once = |what: String| {
+            if seen.insert(what.clone()) {
+                Ok(())
+            } else {
+                Err(Error::invalid(format!("the manifest has {what} twice")))
+            }
+        };
+        for cluster in &manifest.clusters {
+            let name = cluster.name_any();
+            checks.extend([
+                once(format!("Cluster {name}")),
+                rehearse(&self.clusters(&UpdateOptions::new()), cluster, is_new).await,
+            ]);
+            if let (Backend::Rest(client), true) = (&self.backend, is_new && checks.iter().all(Result::is_ok))
+            {
+                let home = crate::backend::namespace::Home::of(client, &name)?;
+                checks.push(once(format!("clusters for the namespace {}", home.namespace)));
+                checks.push(home.residents().await?.1.map_or(Ok(()), |other| Err(home.shared_with(&other))));
+            }
+            owners.insert(name, cluster.clone());
+        }
+        let labelled =
+            manifest.instance_groups.iter().map(owner).chain(manifest.ssh_credentials.iter().map(owner));
+        for name in labelled.flatten().collect::<BTreeSet<_>>() {
+            if !owners.contains_key(name) {
+                checks.push(
+                    self.get_cluster(name).await.map(|cluster| drop(owners.insert(name.into(), cluster))),
+                );
+            }
+        }
+        for group in &manifest.instance_groups {
+            let check = async {
+                group.check_types()?;
+                once(format!("InstanceGroup {}/{}", owner(group)?, group.name_any()))?;
+                rehearse(&self.instance_groups(owner(group)?)?.groups, group, is_new).await
+            };
+            checks.push(check.await);
+        }
+        for credential in &manifest.ssh_credentials {
+            checks.push(owner(credential).and_then(|name| {
+                ssh::parse(credential.spec.public_key.as_bytes())?;
+                if matches!(self.backend, Backend::Rest(_)) {
+                    once(format!("the one SSH key that the REST back end holds for {name}"))?;
+                }
+                owners.get(name).map_or(Ok(()), |cluster| self.ssh_credentials(cluster)?.volatility.check())
+            }));
+        }
+        checks.push(match &manifest.clusters[..] {
+            _ if manifest.addons.is_empty() => Ok(()),
+            [cluster] => self.addons(cluster).and_then(|addons| addons.check(&manifest.addons)),
+            _ => Err(Error::invalid(
+                "objects that are not kOps' are addons, and need exactly one Cluster in the same manifest",
+            )),
+        });
+        combined(checks.into_iter().filter_map(Result::err).collect()).map(|()| owners)
+    }
+}
+
+/// The first error's kind, with every distinct message.
+fn combined(mut errors: Vec<Error>) -> Result<()> {
+    let mut seen = BTreeSet::new();
+    errors.retain(|error| seen.insert(error.to_string()));
+    match &errors[..] {
+        [first, _, ..] => {
+            let lines: Vec<_> = errors.iter().map(|error| format!("{error:#}")).collect();
+            Err(Error::new(first.kind(), format!("nothing was written:\n- {}", lines.join("\n- "))))
+        }
+        _ => errors.pop().map_or(Ok(()), Err),
+    }
+}

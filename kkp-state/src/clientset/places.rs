@@ -1,0 +1,122 @@
+//! Where a cluster's files are.
+
+use kkp_core::__private::names;
+use kkp_core::{Error, Result};
+use kube::ResourceExt;
+
+use super::Clientset;
+use crate::Cluster;
+use crate::backend::{Backend, files};
+use crate::vfs::VfsPath;
+
+impl Clientset {
+    /// The cluster's own folder, on the back ends that have one.
+    pub(super) fn folder(&self, cluster: &str) -> Result<Option<VfsPath>> {
+        names::check_name("Cluster", cluster)?;
+        let Backend::Files(root) = &self.backend else { return Ok(None) };
+        Ok(Some(root.child(cluster)?.as_cluster_folder()))
+    }
+
+    pub(super) fn spec_url(&self, field: &str, url: &str) -> Result<Option<VfsPath>> {
+        let path = Some(url).filter(|url| !url.is_empty()).map(|url| self.context.path(url));
+        path.transpose().map_err(|error| error.with_context(format_args!("spec.{field}")))
+    }
+
+    /// Where kOps keeps the cluster's files: `spec.configBase`, else its folder in the store.
+    /// On the REST back end, a cluster without that field has none.
+    pub fn config_base(&self, cluster: &Cluster) -> Result<Option<VfsPath>> {
+        let folder = self.folder(&cluster.name_any())?;
+        if folder.as_ref().is_some_and(|folder| folder.to_string() == cluster.spec.config_base) {
+            return Ok(folder);
+        }
+        Ok(self
+            .spec_url("configBase", &cluster.spec.config_base)?
+            .map(|base| base.as_cluster_folder())
+            .or(folder))
+    }
+
+    /// The folder of the secrets or of the keys, on the back ends that keep them in files.
+    pub(super) fn store_folder(&self, cluster: &Cluster, store: Store) -> Result<VfsPath> {
+        let (field, url, default) = store.of(cluster);
+        let base = self.config_base(cluster)?.ok_or_else(|| no_base(cluster))?;
+        match self.spec_url(field, url)? {
+            // Below the base it shares the base's staging folder.
+            Some(own) => {
+                base.relative(&own).filter(|rest| !rest.is_empty()).map_or(Ok(own), |rest| base.join(&rest))
+            }
+            None => base.child(default),
+        }
+    }
+
+    /// The refusal to write at a path whose files would not last as long as this store's.
+    pub(super) fn volatility(&self, path: &VfsPath) -> Volatility {
+        let is_durable = !matches!(&self.backend, Backend::Files(root) if !root.is_durable());
+        Volatility((is_durable && !path.is_durable()).then(|| path.to_string()))
+    }
+
+    /// Why a place is not this cluster's to fill or empty, if it is not.
+    pub(super) async fn trespass(
+        &self,
+        cluster: &str,
+        place: &VfsPath,
+        look_inside: bool,
+    ) -> Result<Option<String>> {
+        if let Backend::Files(root) = &self.backend {
+            if place.relative(root).is_some() {
+                return Ok(Some(format!("{place} is or contains the store's root")));
+            }
+            if let Some(top) = root.relative(place).and_then(|rest| rest.split('/').next().map(String::from))
+                && top != cluster
+                && root.child(&top)?.child("config")?.read().await?.is_some()
+            {
+                return Ok(Some(format!("{place} belongs to the cluster {top}")));
+            }
+        }
+        let config = place.child("config")?;
+        let Some(file) = (if look_inside { config.read().await? } else { None }) else { return Ok(None) };
+        let named = files::decode::<Cluster>(&config, &file.content)
+            .ok()
+            .map(|named| named.metadata.name.unwrap_or_else(|| place.name().into()));
+        Ok(match (named, self.folder(cluster)?) {
+            (Some(other), _) if other != cluster => Some(format!("{place} belongs to the cluster {other}")),
+            (Some(_), Some(folder)) if !folder.is_same(place) => {
+                Some(format!("{place} belongs to the cluster of this name in another store"))
+            }
+            _ => None,
+        })
+    }
+}
+
+pub(super) fn no_base(cluster: &Cluster) -> Error {
+    Error::invalid(format!("cluster {} has no config base: set spec.configBase", cluster.name_any()))
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Store {
+    Secrets,
+    Keys,
+}
+
+impl Store {
+    /// The spec's field, its value, and the default folder below the base.
+    pub(super) fn of(self, cluster: &Cluster) -> (&'static str, &str, &'static str) {
+        match self {
+            Self::Secrets => ("secretStore", &cluster.spec.secret_store, "secrets"),
+            Self::Keys => ("keyStore", &cluster.spec.key_store, "pki"),
+        }
+    }
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Volatility(Option<String>);
+
+impl Volatility {
+    pub(super) fn check(&self) -> Result<()> {
+        let refusal = |path| {
+            Error::invalid(format!(
+                "what is put under {path} would vanish with this process: give the cluster a durable configBase"
+            ))
+        };
+        self.0.as_ref().map_or(Ok(()), |path| Err(refusal(path)))
+    }
+}

@@ -1,0 +1,103 @@
+use std::sync::Arc;
+
+use kkp_core::{Error, ErrorKind, Result};
+use kube::ResourceExt;
+use secrecy::{ExposeSecret, SecretSlice};
+
+use super::Clientset;
+use super::places::{Store, Volatility};
+use crate::Cluster;
+use crate::backend::files::FileBlobs;
+use crate::backend::namespace::Home;
+use crate::backend::rest::{RestSecrets, RestShelf};
+use crate::backend::{Backend, Blobs};
+use crate::vfs::VfsPath;
+
+/// The secrets of one cluster: byte strings by ID. On the REST back end an ID must be a DNS name.
+#[derive(Clone)]
+pub struct SecretStore {
+    pub(super) cluster: String,
+    blobs: Arc<dyn Blobs>,
+    folder: Option<VfsPath>,
+    volatility: Volatility,
+}
+
+impl Clientset {
+    /// The secrets of a cluster, where its spec puts them. This makes no request.
+    pub fn secrets(&self, cluster: &Cluster) -> Result<SecretStore> {
+        let name = cluster.name_any();
+        if let Backend::Rest(client) = &self.backend {
+            let blobs = Arc::new(RestSecrets(RestShelf(Home::of(client, &name)?)));
+            return Ok(SecretStore { cluster: name, blobs, folder: None, volatility: Volatility::default() });
+        }
+        let folder = self.store_folder(cluster, Store::Secrets)?;
+        let blobs = Arc::new(FileBlobs { folder: folder.clone(), is_wrapped: true });
+        Ok(SecretStore { cluster: name, blobs, volatility: self.volatility(&folder), folder: Some(folder) })
+    }
+}
+
+impl SecretStore {
+    /// A new value as kOps makes them: 32 random letters and digits.
+    pub fn generate() -> Result<SecretSlice<u8>> {
+        let alphabet: Vec<_> = (0..=127_u8).filter(u8::is_ascii_alphanumeric).collect();
+        let pick = |_| Ok(alphabet[usize::try_from(crate::random()? % 62).unwrap_or_default()]);
+        Ok((0..32).map(pick).collect::<Result<Vec<_>>>()?.into())
+    }
+
+    /// The IDs, sorted.
+    pub async fn list(&self) -> Result<Vec<String>> {
+        self.blobs.names().await
+    }
+
+    /// A secret, or `None`.
+    pub async fn find(&self, id: &str) -> Result<Option<SecretSlice<u8>>> {
+        Ok(self.blobs.get(id).await?.map(SecretSlice::from))
+    }
+
+    /// A secret that must exist.
+    pub async fn get(&self, id: &str) -> Result<SecretSlice<u8>> {
+        self.find(id).await?.ok_or_else(|| {
+            Error::new(ErrorKind::NotFound, format!("cluster {} has no secret {id}", self.cluster))
+        })
+    }
+
+    /// Stores `value` unless the secret exists. Returns what is stored, and whether this call created it.
+    pub async fn get_or_create(&self, id: &str, value: impl AsRef<[u8]>) -> Result<(SecretSlice<u8>, bool)> {
+        if let Some(stored) = self.find(id).await? {
+            return Ok((stored, false));
+        }
+        self.volatility.check()?;
+        match self.blobs.put(id, value.as_ref(), false).await {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+                Ok((self.find(id).await?.ok_or(error)?, false))
+            }
+            outcome => outcome.map(|()| (value.as_ref().to_vec().into(), true)),
+        }
+    }
+
+    /// Creates or overwrites a secret.
+    pub async fn replace(&self, id: &str, value: impl AsRef<[u8]>) -> Result<()> {
+        self.volatility.check()?;
+        self.blobs.put(id, value.as_ref(), true).await
+    }
+
+    /// Deletes a secret.
+    pub async fn delete(&self, id: &str) -> Result<()> {
+        self.blobs.remove(id).await
+    }
+
+    /// Writes every secret to `<folder>/<id>`, as a store of files has it. It overwrites, and never deletes.
+    pub async fn mirror_to(&self, folder: &VfsPath) -> Result<()> {
+        if self.folder.as_ref().is_some_and(|own| own.is_same(folder)) {
+            return Ok(());
+        }
+        let mirror = FileBlobs { folder: folder.clone(), is_wrapped: true };
+        for id in self.list().await? {
+            let value = self.get(&id).await?;
+            if mirror.get(&id).await.ok().flatten().as_deref() != Some(value.expose_secret()) {
+                mirror.put(&id, value.expose_secret(), true).await?;
+            }
+        }
+        Ok(())
+    }
+}

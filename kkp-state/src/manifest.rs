@@ -1,0 +1,114 @@
+use std::fmt;
+use std::path::Path;
+
+use kkp_core::__private::text;
+use kkp_core::__private::yaml::{self, Limits};
+use kkp_core::{Error, ErrorKind, Result};
+use serde_json::Value;
+
+use crate::VfsContext;
+use crate::model::{Cluster, Document, InstanceGroup, SshCredential};
+
+/// The objects of a file for `kops create -f`, by kind and in the file's order.
+#[derive(Clone, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Manifest {
+    /// Its clusters.
+    pub clusters: Vec<Cluster>,
+    /// Its instance groups, each of which names its cluster in a label.
+    pub instance_groups: Vec<InstanceGroup>,
+    /// Its SSH keys, likewise.
+    pub ssh_credentials: Vec<SshCredential>,
+    /// Objects that are not kOps'. They become the addons of the file's one cluster.
+    pub addons: Vec<Value>,
+}
+
+impl Manifest {
+    /// Reads YAML documents or JSON, within the default limits. A list stands for its items.
+    ///
+    /// This checks kinds and versions only: the clientset validates the objects.
+    pub fn parse(input: impl AsRef<[u8]>) -> Result<Self> {
+        Self::parse_with(input, &VfsContext::new())
+    }
+
+    /// Like [`parse`](Self::parse), within the limits of a context.
+    pub fn parse_with(input: impl AsRef<[u8]>, context: &VfsContext) -> Result<Self> {
+        Self::within(input.as_ref(), context.settings.limits)
+    }
+
+    /// Reads a local file, within the limits of a context. This blocks.
+    pub fn from_file(path: impl AsRef<Path>, context: &VfsContext) -> Result<Self> {
+        let (path, limits) = (path.as_ref(), context.settings.limits);
+        Self::within(&text::read_file(path, limits.size)?, limits)
+            .map_err(|error| error.with_context(format_args!("cannot read {}", path.display())))
+    }
+
+    fn within(input: &[u8], limits: Limits) -> Result<Self> {
+        let mut manifest = Self::default();
+        for yaml::Document { line, mut value } in yaml::read(input, limits)? {
+            if value["kind"] == "List" {
+                value = value["items"].take();
+            }
+            let objects = if let Value::Array(items) = value { items } else { vec![value] };
+            for object in objects.into_iter().filter(|object| !object.is_null()) {
+                manifest
+                    .add(object)
+                    .map_err(|error| error.with_context(format_args!("the document at line {line}")))?;
+            }
+        }
+        Ok(manifest)
+    }
+
+    fn add(&mut self, object: Value) -> Result<()> {
+        let (Some(version), Some(kind)) = (object["apiVersion"].as_str(), object["kind"].as_str()) else {
+            return Err(Error::invalid("it is not an object with an apiVersion and a kind"));
+        };
+        match (version.split('/').next().unwrap_or_default(), kind) {
+            ("kops.k8s.io" | "kops", "Cluster") => self.clusters.push(Document::decode(object)?),
+            ("kops.k8s.io" | "kops", "InstanceGroup") => self.instance_groups.push(Document::decode(object)?),
+            ("kops.k8s.io" | "kops", "SSHCredential") => self.ssh_credentials.push(Document::decode(object)?),
+            ("kops.k8s.io" | "kops", _) => {
+                return Err(Error::new(
+                    ErrorKind::Unsupported,
+                    "of kOps' kinds, a manifest may have Cluster, InstanceGroup and SSHCredential",
+                ));
+            }
+            (_, "InstanceGroup" | "SSHCredential") if !version.contains('/') || version.contains("kops") => {
+                drop(InstanceGroup::decode(object)?);
+            }
+            _ => self.addons.push(object),
+        }
+        Ok(())
+    }
+
+    /// All objects as YAML documents: clusters, groups, SSH keys, addons.
+    pub fn to_yaml(&self) -> String {
+        let own = self
+            .clusters
+            .iter()
+            .map(Document::encode)
+            .chain(self.instance_groups.iter().map(Document::encode));
+        documents(
+            &own.chain(self.ssh_credentials.iter().map(Document::encode))
+                .chain(self.addons.iter().cloned())
+                .collect::<Vec<_>>(),
+        )
+    }
+}
+
+/// Joined as kOps joins them.
+pub(crate) fn documents(objects: &[Value]) -> String {
+    objects.iter().map(yaml::write).collect::<Vec<_>>().join("\n---\n\n")
+}
+
+// An addon may be a Secret.
+impl fmt::Debug for Manifest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Manifest")
+            .field("clusters", &self.clusters)
+            .field("instance_groups", &self.instance_groups)
+            .field("ssh_credentials", &self.ssh_credentials)
+            .field("addons", &self.addons.len())
+            .finish()
+    }
+}

@@ -1,0 +1,89 @@
+//! Certificates and private keys in PEM. Errors quote none of them.
+
+use std::fmt;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use kkp_core::__private::text;
+use kkp_core::{Error, Result};
+use num_bigint::BigInt;
+use pkcs8::{ObjectIdentifier, PrivateKeyInfoRef};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::sign::CertifiedKey;
+use rustls::{InconsistentKeys, crypto::CryptoProvider};
+use secrecy::SecretString;
+use x509_cert::certificate::{CertificateInner, Raw};
+use x509_cert::der::Decode;
+
+const RSA: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.2.840.113549.1.1.1");
+const EC: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.2.840.10045.2.1");
+
+/// A certificate, with or without its private key, to add to a [`Keyset`](super::Keyset).
+#[derive(Clone)]
+pub struct Keypair {
+    certificate: CertificateDer<'static>,
+    pub(super) serial: BigInt,
+    pub(super) private_key: Option<SecretString>,
+}
+
+impl Keypair {
+    /// The first certificate in a PEM file. Without a key it can be trusted, but not be the primary.
+    pub fn new(certificate_pem: impl AsRef<[u8]>) -> Result<Self> {
+        let malformed = || Error::invalid("the certificate is not an X.509 certificate in PEM");
+        let certificate = CertificateDer::from_pem_slice(text::decode(certificate_pem.as_ref())?.as_bytes())
+            .map_err(|_| malformed())?;
+        let parsed = CertificateInner::<Raw>::from_der(&certificate).map_err(|_| malformed())?;
+        Ok(Self {
+            serial: BigInt::from_signed_bytes_be(parsed.tbs_certificate().serial_number().as_bytes()),
+            certificate,
+            private_key: None,
+        })
+    }
+
+    /// Adds the first private key in a PEM file: RSA or EC, in PKCS#1, SEC1 or PKCS#8, unencrypted.
+    pub fn with_private_key(mut self, key_pem: impl AsRef<[u8]>) -> Result<Self> {
+        let malformed = || {
+            Error::invalid(
+                "the private key is not an unencrypted RSA or EC key in PEM, which are all that kOps can keep",
+            )
+        };
+        let key = PrivateKeyDer::from_pem_slice(text::decode(key_pem.as_ref())?.as_bytes())
+            .map_err(|_| malformed())?;
+        let written = match &key {
+            PrivateKeyDer::Pkcs1(_) => pem("RSA PRIVATE KEY", key.secret_der()),
+            PrivateKeyDer::Sec1(_) => pem("EC PRIVATE KEY", key.secret_der()),
+            _ => match PrivateKeyInfoRef::try_from(key.secret_der()).map_err(|_| malformed())? {
+                info if info.algorithm.oid == RSA => pem("RSA PRIVATE KEY", info.private_key.as_bytes()),
+                info if info.algorithm.oid == EC => pem("PRIVATE KEY", key.secret_der()),
+                _ => return Err(malformed()),
+            },
+        };
+        // The TLS library knows fewer sizes and curves than Go, so only a clear mismatch counts.
+        let provider = kkp_core::ensure_crypto_provider().ok().and(CryptoProvider::get_default());
+        let paired =
+            provider.map(|provider| CertifiedKey::from_der(vec![self.certificate.clone()], key, provider));
+        if matches!(paired, Some(Err(rustls::Error::InconsistentKeys(InconsistentKeys::KeyMismatch)))) {
+            return Err(Error::invalid("the private key does not belong to the certificate"));
+        }
+        self.private_key = Some(written.into());
+        Ok(self)
+    }
+
+    pub(super) fn certificate_pem(&self) -> String {
+        pem("CERTIFICATE", &self.certificate)
+    }
+}
+
+fn pem(label: &str, der: &[u8]) -> String {
+    let lines: Vec<_> = der.chunks(48).map(|line| BASE64_STANDARD.encode(line)).collect();
+    format!("-----BEGIN {label}-----\n{}\n-----END {label}-----\n", lines.join("\n"))
+}
+
+impl fmt::Debug for Keypair {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Keypair")
+            .field("serial", &self.serial)
+            .field("private_key", &self.private_key)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,242 @@
+use base64::prelude::{BASE64_STANDARD, Engine};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
+use k8s_openapi::jiff::Timestamp;
+use kkp_core::__private::{Violations, model, resource, text};
+use kkp_core::{Error, ErrorKind, Result};
+use kube::ResourceExt;
+use num_bigint::BigInt;
+use secrecy::{ExposeSecret, SecretString};
+
+use super::Keypair;
+
+model! {
+    /// The generations of one certificate and key, such as `kubernetes-ca`.
+    ///
+    /// To rotate: [`add`](Keyset::add) a new one, [`promote`](Keyset::promote) it and
+    /// [`distrust`](Keyset::distrust) the old one, rolling the cluster after each step.
+    pub struct Keyset {
+        /// Standard metadata.
+        metadata: ObjectMeta = "metadata",
+        /// The items.
+        spec: KeysetSpec = "spec",
+    }
+
+    /// The content of a keyset.
+    pub struct KeysetSpec {
+        /// `Keypair`, or `Secret` for what the REST back end keeps secrets in.
+        kind: String = "type",
+        /// The item that signs. [`Keyset::primary`] applies kOps' fallback.
+        primary_id: String = "primaryId",
+        /// The items.
+        keys: Vec<KeysetItem> = "keys",
+    }
+
+    /// One generation in a keyset.
+    pub struct KeysetItem {
+        /// A decimal number, usually the certificate's serial.
+        id: String = "id",
+        /// When it was distrusted.
+        distrust_timestamp: Option<Time> = "distrustTimestamp",
+        /// The base64 of the PEM certificate.
+        public_material: String = "publicMaterial",
+        /// The base64 of the PEM key.
+        private_material: SecretString = "privateMaterial",
+    }
+}
+
+resource!(Keyset, "kops.k8s.io", "v1alpha2", "Keyset", "keysets", NamespaceResourceScope);
+
+fn decoded(material: &str) -> Option<String> {
+    String::from_utf8(text::unbase64(material)?).ok().filter(|pem| !pem.is_empty())
+}
+
+/// The time in nanoseconds, above 32 random bits.
+fn fresh_id() -> Result<BigInt> {
+    Ok((BigInt::from(Timestamp::now().as_nanosecond()) << 32) + (crate::random()? >> 32))
+}
+
+impl KeysetItem {
+    /// The certificate in PEM.
+    pub fn certificate(&self) -> Option<String> {
+        decoded(&self.public_material)
+    }
+
+    /// The private key in PEM.
+    pub fn private_key(&self) -> Option<SecretString> {
+        decoded(self.private_material.expose_secret()).map(SecretString::from)
+    }
+
+    /// Whether it has not been distrusted.
+    pub fn is_trusted(&self) -> bool {
+        self.distrust_timestamp.is_none()
+    }
+
+    fn number(&self) -> Option<BigInt> {
+        Some(&self.id).filter(|id| id.len() <= 128 && !id.contains('_'))?.parse().ok()
+    }
+
+    fn serial(&self) -> Option<BigInt> {
+        Some(Keypair::new(self.certificate()?).ok()?.serial)
+    }
+
+    fn can_sign(&self) -> bool {
+        self.is_trusted()
+            && self.number().is_some()
+            && self.certificate().is_some()
+            && self.private_key().is_some()
+    }
+}
+
+impl Keyset {
+    /// An empty keyset. Its first item must be the primary.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self::named(name.into()).with_spec(KeysetSpec::default().with_kind("Keypair"))
+    }
+
+    /// How the REST back end keeps a secret.
+    pub(crate) fn of_secret(name: String, bytes: &[u8]) -> Result<Self> {
+        let item = KeysetItem::default()
+            .with_id(fresh_id()?.to_string())
+            .with_private_material(BASE64_STANDARD.encode(bytes));
+        Ok(Self::named(name).with_spec(KeysetSpec::default().with_kind("Secret").with_keys([item])))
+    }
+
+    /// Of the trusted items with a numeric ID, the one that `primaryId` names, else the highest.
+    pub fn primary(&self) -> Option<&KeysetItem> {
+        let usable = self.spec.keys.iter().filter(|item| item.is_trusted() && item.number().is_some());
+        usable.max_by_key(|item| (item.id == self.spec.primary_id, item.number()))
+    }
+
+    /// The PEM certificates of the trusted items, oldest first.
+    pub fn trust_bundle(&self) -> String {
+        let mut trusted: Vec<_> = self.spec.keys.iter().filter(|item| item.is_trusted()).collect();
+        trusted.sort_by_key(|item| (item.number(), &item.id));
+        let pems = trusted.into_iter().filter_map(KeysetItem::certificate);
+        pems.map(|pem| Keypair::new(&pem).map_or(pem, |first| first.certificate_pem())).collect()
+    }
+
+    /// Adds an item that is trusted but does not sign, and returns its ID. Repeating this adds nothing.
+    pub fn add(&mut self, keypair: &Keypair) -> Result<String> {
+        if self.primary().is_none() {
+            return Err(self.refusal("its first item must be the primary"));
+        }
+        self.insert(keypair, false)
+    }
+
+    /// Adds an item and makes it the primary, and returns its ID. It needs its private key.
+    pub fn add_primary(&mut self, keypair: &Keypair) -> Result<String> {
+        if keypair.private_key.is_none() {
+            return Err(self.refusal("a primary needs its private key"));
+        }
+        let id = self.insert(keypair, true)?;
+        self.promote(Some(&id))
+    }
+
+    fn insert(&mut self, keypair: &Keypair, is_primary: bool) -> Result<String> {
+        // Without this, a new item with a higher ID would become the primary by default.
+        self.spec.primary_id = self.primary().map(|primary| primary.id.clone()).unwrap_or_default();
+        let (certificate, key) = (
+            keypair.certificate_pem(),
+            keypair.private_key.as_ref().map(|key| BASE64_STANDARD.encode(key.expose_secret())),
+        );
+        if let Some(present) =
+            self.spec.keys.iter_mut().find(|item| item.certificate().as_ref() == Some(&certificate))
+        {
+            if !present.is_trusted() {
+                return Err(self.refusal("that certificate was distrusted"));
+            }
+            if let (None, Some(key)) = (present.private_key(), key) {
+                present.private_material = key.into();
+            }
+            return Ok(present.id.clone());
+        }
+        let (fresh, taken): (_, Vec<_>) =
+            (fresh_id()?, self.spec.keys.iter().filter_map(KeysetItem::number).collect());
+        let serial = &keypair.serial;
+        let fits = *serial <= fresh
+            && !taken.contains(serial)
+            && (!is_primary || taken.iter().all(|id| id < serial));
+        let mut id = if fits { serial.clone() } else { fresh };
+        if key.is_none() && self.primary().and_then(KeysetItem::serial).is_some_and(|primary| id >= primary) {
+            id = (0..=taken.len()).map(BigInt::from).find(|low| !taken.contains(low)).unwrap_or(id);
+        }
+        let item = KeysetItem::default()
+            .with_id(id.to_string())
+            .with_public_material(BASE64_STANDARD.encode(certificate));
+        self.spec.keys.push(item.with_private_material(key.unwrap_or_default()));
+        Ok(id.to_string())
+    }
+
+    /// Makes an item the primary, and returns its ID. Without an ID, the highest that can sign.
+    pub fn promote(&mut self, id: Option<&str>) -> Result<String> {
+        id.map(|id| self.item(id)).transpose()?;
+        let able = self.spec.keys.iter().filter(|item| item.can_sign() && id.is_none_or(|id| id == item.id));
+        let chosen = able
+            .max_by_key(|item| item.number())
+            .ok_or_else(|| self.refusal("a primary must be trusted and have a certificate and a key"))?;
+        self.spec.primary_id = chosen.id.clone();
+        Ok(chosen.id.clone())
+    }
+
+    /// Stops trusting an item, which stays in the keyset, and returns the IDs that this changed.
+    /// Without an ID, every item whose serial is below the primary's.
+    pub fn distrust(&mut self, id: Option<&str>) -> Result<Vec<String>> {
+        id.map(|id| self.item(id)).transpose()?;
+        let primary = self.primary().ok_or_else(|| self.refusal("it has no primary"))?;
+        if id == Some(&primary.id) {
+            return Err(self.refusal("the primary cannot be distrusted; promote another first"));
+        }
+        let (limit, mut changed) = (primary.serial(), Vec::new());
+        for item in self.spec.keys.iter_mut().filter(|item| item.is_trusted()) {
+            if id.map_or_else(|| item.serial().is_some_and(|serial| Some(serial) < limit), |id| id == item.id)
+            {
+                item.distrust_timestamp = Some(Time(Timestamp::now()));
+                changed.push(item.id.clone());
+            }
+        }
+        Ok(changed)
+    }
+
+    fn item(&self, id: &str) -> Result<&KeysetItem> {
+        self.spec
+            .keys
+            .iter()
+            .find(|item| item.id == id)
+            .ok_or_else(|| self.refusal(&format!("it has no item {id}")).with_kind(ErrorKind::NotFound))
+    }
+
+    fn refusal(&self, cause: &str) -> Error {
+        Error::invalid(format!("cannot change Keyset {}: {cause}", self.name_any()))
+    }
+
+    /// The keyset as kOps would write it, if kOps can read it.
+    pub(crate) fn storable(&self) -> Result<Self> {
+        self.check_types()?;
+        let (mut keyset, mut found) = (self.clone(), Violations::default());
+        for (index, item) in self.spec.keys.iter().enumerate() {
+            let path = |field| format!("spec.keys[{index}].{field}");
+            if self.spec.keys[..index].iter().any(|earlier| earlier.id == item.id) {
+                found.duplicate(path("id"), "is used twice");
+            }
+            if !item.public_material.is_empty() && item.serial().is_none() {
+                found.invalid(path("publicMaterial"), "must be the base64 of a PEM certificate");
+            }
+            let is_key = |pem: SecretString| pem.expose_secret().contains("PRIVATE KEY-----");
+            if !item.private_material.expose_secret().is_empty() && !item.private_key().is_some_and(is_key) {
+                found.invalid(path("privateMaterial"), "must be the base64 of a PEM key");
+            }
+        }
+        match self.primary().filter(|primary| {
+            primary.can_sign() && (self.spec.primary_id.is_empty() || self.spec.primary_id == primary.id)
+        }) {
+            Some(primary) => keyset.spec.primary_id.clone_from(&primary.id),
+            None => found.invalid("spec.primaryId", "must name a trusted item with a certificate and a key"),
+        }
+        if !["", "Keypair"].contains(&self.spec.kind.as_str()) {
+            found.unsupported("spec.type", "must be Keypair");
+        }
+        keyset.spec.kind = "Keypair".into();
+        keyset.spec.keys.sort_by_key(|item| (item.number(), item.id.clone()));
+        found.finish(format_args!("Keyset {}", self.name_any())).map(|()| keyset)
+    }
+}

@@ -1,0 +1,136 @@
+use kkp_core::__private::names::{SUBDOMAIN_RULE, is_subdomain};
+use kkp_core::Result;
+
+use super::{Node, check, common, etcd, network};
+use crate::{Cluster, UpdateOptions};
+
+const CLOUDS: [&str; 8] =
+    ["aws", "azure", "digitalocean", "gce", "hetzner", "linode", "openstack", "scaleway"];
+/// kOps cannot even read a cluster that has one of these under another cloud.
+const SETTINGS_OF: [(&str, &str); 2] = [
+    (
+        "aws",
+        "warmPool nodeTerminationHandler awsLoadBalancerController podIdentityWebhook cloudConfig.awsEBSCSIDriver \
+         cloudConfig.disableSecurityGroupIngress cloudConfig.elbSecurityGroup cloudConfig.nlbSecurityGroupMode cloudConfig.nodeIPFamilies \
+         cloudConfig.spotinstOrientation cloudConfig.spotinstProduct cloudConfig.useIPBasedNodeNames",
+    ),
+    (
+        "gce",
+        "cloudConfig.gceServiceAccount cloudConfig.gceUseStartupScript cloudConfig.gcpPDCSIDriver cloudConfig.multizone \
+         cloudConfig.nodeInstancePrefix cloudConfig.nodeTags",
+    ),
+];
+
+impl Cluster {
+    /// Checks the rules for a new cluster. The error lists every violation.
+    pub fn validate(&self) -> Result<()> {
+        check(self, rules)
+    }
+
+    /// Checks the rules for a new cluster, and those for changing `old` into this one.
+    pub fn validate_update(&self, old: &Self, options: &UpdateOptions) -> Result<()> {
+        check(self, |cluster| {
+            rules(cluster);
+            etcd::update_rules(&cluster.at("spec.etcdClusters"), &old.spec.etcd_clusters, options);
+            for (key, label) in cluster.at("spec.cloudLabels").entries() {
+                common::reserved_cloud_label(key, &label);
+            }
+        })
+    }
+}
+
+fn rules(cluster: &Node<'_>) {
+    let (metadata, spec) = (cluster.at("metadata"), cluster.at("spec"));
+    let version = spec.at("kubernetesVersion");
+    version.invalid_if(
+        !is_kubernetes_version(version.required()),
+        "must be a version such as 1.35.0, or a URL with one",
+    );
+    let cloud = cloud(&metadata, &spec);
+    let dns = dns(&spec, cloud);
+
+    let (name, namespace) = (metadata.at("name"), metadata.at("namespace"));
+    name.invalid_if(!is_subdomain(name.required()), SUBDOMAIN_RULE);
+    let is_imported = metadata.at("annotations").key("kops.kubernetes.io/management").text() == "imported";
+    name.invalid_if(
+        !name.text().contains('.') && dns != "None" && !is_imported,
+        "must be a fully qualified DNS name, unless the DNS type is None",
+    );
+    namespace.forbidden_if(
+        namespace.is_set() && namespace.text() != name.text().replace('.', "-"),
+        "must be empty, or the name with dashes for dots",
+    );
+    common::labels_and_annotations(&metadata);
+
+    network::rules(&spec, cloud);
+    etcd::rules(&spec.at("etcdClusters"));
+    common::node_settings(&spec, false);
+    let removed = ["docker", "nodeAuthorization", "gossipConfig", "dnsControllerGossipConfig"]
+        .map(|key| (spec.at(key), spec.at(key).is_set()));
+    let (legacy, runtime) = (spec.at("iam.legacy"), spec.at("containerRuntime"));
+    for (node, is_used) in removed
+        .into_iter()
+        .chain([(legacy.clone(), legacy.flag()), (runtime.clone(), runtime.text() == "docker")])
+    {
+        node.forbidden_if(is_used, "asks for a feature that kOps has removed");
+    }
+    discovery(&spec.at("serviceAccountIssuerDiscovery"));
+}
+
+fn is_kubernetes_version(text: &str) -> bool {
+    let is_number = |digits: &str| !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit());
+    let version = text.trim().strip_prefix('v').unwrap_or(text.trim());
+    let (core, suffix) = version.split_at(version.find(['-', '+']).unwrap_or(version.len()));
+    let parts: Vec<_> = core.split('.').collect();
+    let has_tag = parts.len() == 3
+        && suffix.len() > 1
+        && suffix.chars().all(|c| c.is_ascii_alphanumeric() || "-+.".contains(c));
+    let in_url = text
+        .split("/v1.")
+        .skip(1)
+        .any(|rest| rest.split_once('.').is_some_and(|(minor, _)| is_number(minor)));
+    in_url || (parts.len() <= 3 && parts.iter().all(|part| is_number(part)) && (suffix.is_empty() || has_tag))
+}
+
+fn cloud<'a>(metadata: &Node<'a>, spec: &Node<'a>) -> &'a str {
+    let (provider, is_metal) =
+        (spec.at("cloudProvider"), metadata.at("labels").key("alpha.kops.k8s.io/cloud").text() == "metal");
+    let cloud = provider.one_of(&CLOUDS);
+    provider.required_if(cloud.is_empty() && !is_metal, "is required");
+    provider.forbidden_if(
+        !cloud.is_empty() && is_metal,
+        "may not be set beside the label alpha.kops.k8s.io/cloud: metal",
+    );
+    for (owner, paths) in SETTINGS_OF.into_iter().filter(|(owner, _)| *owner != cloud) {
+        for setting in paths.split(' ').map(|path| spec.at(path)) {
+            setting.forbidden_if(setting.is_set(), &format!("is only for {owner}"));
+        }
+    }
+    if is_metal { "metal" } else { cloud }
+}
+
+/// kOps 1.37 also demands `None` for a `.k8s.local` name. That is left out, so that such clusters stay editable.
+fn dns<'a>(spec: &Node<'a>, cloud: &str) -> &'a str {
+    let node = spec.at("topology.dns.type");
+    let dns = node.one_of(&["Public", "Private", "None"]);
+    node.forbidden_if(
+        ["azure", "hetzner", "linode", "metal"].contains(&cloud) && dns != "None",
+        &format!("must be None on {cloud}"),
+    );
+    node.forbidden_if(
+        ["digitalocean", "scaleway"].contains(&cloud) && dns == "Private",
+        &format!("cannot be Private on {cloud}"),
+    );
+    dns
+}
+
+fn discovery(discovery: &Node<'_>) {
+    let store = discovery.at("discoveryStore");
+    let (scheme, rest) = store.text().split_once("://").unwrap_or_default();
+    let bucket = rest.split('/').next().unwrap_or_default();
+    let is_s3 = ["s3", "do", "hos", "scw", "linode"].contains(&scheme) && !bucket.contains('.');
+    let is_valid = !bucket.is_empty() && (is_s3 || ["gs", "memfs"].contains(&scheme));
+    store.invalid_if(store.is_set() && !is_valid, "must be gs://, or an S3 bucket without dots in its name");
+    let service = discovery.at("discoveryService");
+    service.forbidden_if(service.is_set() && store.is_set(), "may not be set together with discoveryStore");
+}

@@ -1,0 +1,107 @@
+//! The rules that clusters and instance groups share.
+
+use kkp_core::__private::names::{is_label, is_subdomain};
+use serde_json::Value;
+
+use super::Node;
+
+fn is_label_value(text: &str) -> bool {
+    text.is_empty() || is_label(&text.to_ascii_lowercase().replace(['.', '_'], "-"))
+}
+
+fn is_qualified(key: &str) -> bool {
+    let (prefix, name) = key.split_once('/').map_or((None, key), |(prefix, name)| (Some(prefix), name));
+    prefix.is_none_or(is_subdomain) && !name.is_empty() && is_label_value(name)
+}
+
+pub(super) fn labels_and_annotations(metadata: &Node<'_>) {
+    const KEY_RULE: &str =
+        "must have a key of at most 63 letters, digits and inner -_. after an optional DNS name and slash";
+    for (key, label) in metadata.at("labels").entries() {
+        label.invalid_if(!is_qualified(key), KEY_RULE);
+        label.invalid_if(!is_label_value(label.text()), "must be at most 63 letters, digits and inner -_.");
+    }
+    let annotations = metadata.at("annotations");
+    for (key, annotation) in annotations.entries() {
+        annotation.invalid_if(!is_qualified(&key.to_ascii_lowercase()), KEY_RULE);
+    }
+    let size: usize =
+        annotations.entries().iter().map(|(key, annotation)| key.len() + annotation.text().len()).sum();
+    annotations.invalid_if(size > 256 << 10, "may have at most 256 KiB");
+}
+
+pub(super) fn reserved_cloud_label(key: &str, label: &Node<'_>) {
+    let has_prefix = ["kubernetes.io/cluster/", "k8s.io/role/", "kops.k8s.io/"]
+        .iter()
+        .any(|prefix| key.starts_with(prefix));
+    label.forbidden_if(
+        has_prefix || key == "Name" || key == "KubernetesCluster",
+        "is a tag that kOps sets itself",
+    );
+}
+
+pub(super) fn node_settings(spec: &Node<'_>, is_control_plane: bool) {
+    spec.at("updatePolicy").one_of(&["automatic", "external"]);
+    for parameter in spec.at("sysctlParameters").items() {
+        parameter.invalid_if(!parameter.text().contains('='), "must be name=value");
+    }
+    for asset in spec.at("fileAssets").items() {
+        asset.at("name").required();
+        asset.at("content").required();
+    }
+    for hook in spec.at("hooks").items().iter().filter(|hook| !hook.at("disabled").flag()) {
+        let container = hook.at("execContainer");
+        hook.required_if(
+            !container.is_set() && hook.at("manifest").text().is_empty(),
+            "needs a manifest or an execContainer",
+        );
+        if container.is_set() {
+            container.at("image").required();
+        }
+    }
+    let [surge, unavailable] =
+        ["rollingUpdate.maxSurge", "rollingUpdate.maxUnavailable"].map(|path| spec.at(path));
+    let amounts = [&surge, &unavailable].map(|node| {
+        let amount = node.typed(
+            |value| value.as_i64().or_else(|| value.as_str()?.strip_suffix('%')?.parse().ok()),
+            "a number or a percentage",
+        );
+        node.invalid_if(amount.is_some_and(i64::is_negative), "may not be negative");
+        amount
+    });
+    surge.forbidden_if(
+        is_control_plane && amounts[0].is_some_and(i64::is_positive),
+        "a control plane cannot surge",
+    );
+    surge.forbidden_if(amounts == [Some(0), Some(0)], "may not be zero when maxUnavailable is");
+    unquoted_text(spec);
+}
+
+/// kOps cannot read a file with a number or boolean in a text field. Among the fields that are only
+/// carried, these are the ones that people leave unquoted.
+fn unquoted_text(node: &Node<'_>) {
+    match node.value {
+        Value::Array(_) => node.items().iter().for_each(unquoted_text),
+        Value::Object(_) => {
+            for (key, child) in node.entries() {
+                let texts = match key {
+                    "featureGates" | "runtimeConfig" | "nodeLabels" if child.value.is_object() => {
+                        child.entries().into_iter().map(|(_, text)| text).collect()
+                    }
+                    "env" if child.value.is_array() => {
+                        child.items().iter().map(|variable| variable.key("value")).collect()
+                    }
+                    "version" => vec![child],
+                    _ => {
+                        unquoted_text(&child);
+                        continue;
+                    }
+                };
+                for text in texts {
+                    text.text();
+                }
+            }
+        }
+        _ => {}
+    }
+}

@@ -1,0 +1,61 @@
+use super::Node;
+use crate::UpdateOptions;
+use crate::model::EtcdCluster;
+
+pub(super) fn rules(list: &Node<'_>) {
+    let clusters = list.items();
+    list.required_if(clusters.is_empty(), "needs at least one etcd cluster");
+    for (index, cluster) in clusters.iter().enumerate() {
+        let [name, members, version] = ["name", "etcdMembers", "version"].map(|key| cluster.at(key));
+        name.required();
+        name.one_of(&["main", "events", "cilium", "leases"]);
+        name.forbidden_if(
+            clusters[..index].iter().any(|earlier| earlier.at("name").text() == name.text()),
+            "is used twice",
+        );
+        members.required_if(members.items().is_empty(), "needs at least one member");
+        members.invalid_if(members.items().len() % 2 == 0, "must be an odd number of members");
+        for member in members.items() {
+            member.at("name").required();
+            member.at("instanceGroup").required();
+        }
+        cluster.at("provider").one_of(&["Manager"]);
+        version.required_if(!version.is_set() && cluster.at("image").is_set(), "is required with an image");
+        let core = version
+            .text()
+            .strip_prefix('v')
+            .unwrap_or(version.text())
+            .split(['-', '+'])
+            .next()
+            .unwrap_or_default();
+        let is_full =
+            matches!(core.split('.').map(str::parse::<u32>).collect::<Vec<_>>()[..], [Ok(3), Ok(_), Ok(_)]);
+        version.invalid_if(version.is_set() && !is_full, "must be a full version 3.x.y");
+        version.forbidden_if(
+            version.text() != clusters[0].at("version").text(),
+            "must equal the first etcd cluster's",
+        );
+    }
+}
+
+pub(super) fn update_rules(list: &Node<'_>, before: &[EtcdCluster], options: &UpdateOptions) {
+    const RUNNING: &str = "cannot change while the etcd cluster runs";
+    for old in before {
+        let Some(new) = list.items().into_iter().find(|cluster| cluster.at("name").text() == old.name) else {
+            list.forbidden_if(true, &format!("cannot lose the etcd cluster {}", old.name));
+            continue;
+        };
+        if options.running_etcd_clusters.contains(&old.name) {
+            new.at("image").forbidden_if(new.at("image").text() != old.image, RUNNING);
+            new.at("version")
+                .forbidden_if(!old.image.is_empty() && new.at("version").text() != old.version, RUNNING);
+            for member in new.at("etcdMembers").items() {
+                let (was, group) = (
+                    old.etcd_members.iter().find(|was| was.name == member.at("name").text()),
+                    member.at("instanceGroup"),
+                );
+                group.forbidden_if(was.is_some_and(|was| was.instance_group != group.text()), RUNNING);
+            }
+        }
+    }
+}

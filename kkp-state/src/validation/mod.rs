@@ -1,0 +1,128 @@
+//! kOps' rules for clusters and instance groups, with paths as they stand in a v1alpha2 file.
+//!
+//! Defaults are applied while checking, and never written. The rules for one cloud, network plug-in
+//! or add-on are left to kOps.
+
+mod cluster;
+mod common;
+mod etcd;
+mod instance_group;
+mod network;
+
+use std::cell::RefCell;
+
+pub(crate) use instance_group::check_group;
+use kkp_core::__private::Violations;
+use kkp_core::{Result, Violation, ViolationKind};
+use kube::ResourceExt;
+use serde_json::Value;
+
+use crate::model::Document;
+
+/// A place in the object that is being checked. Reading it as the wrong type is a violation.
+#[derive(Clone)]
+struct Node<'a> {
+    value: &'a Value,
+    path: String,
+    found: &'a RefCell<Violations>,
+}
+
+/// Runs `rules` over an object. A place has at most one violation, the first found.
+fn check<T: Document>(object: &T, rules: impl FnOnce(&Node<'_>)) -> Result<()> {
+    let (value, found) = (object.to_json(), RefCell::default());
+    object.check("", &mut found.borrow_mut());
+    rules(&Node { value: &value, path: String::new(), found: &found });
+    found.into_inner().finish(format_args!("{} {}", T::kind(&()), object.name_any()))
+}
+
+impl<'a> Node<'a> {
+    fn key(&self, key: &str) -> Self {
+        Self {
+            value: &self.value[key],
+            path: kkp_core::__private::model::join(&self.path, key),
+            found: self.found,
+        }
+    }
+
+    /// Follows a dotted path.
+    fn at(&self, path: &str) -> Self {
+        path.split('.').fold(self.clone(), |node, key| {
+            node.typed(Value::as_object, "an object");
+            node.key(key)
+        })
+    }
+
+    fn is_set(&self) -> bool {
+        !self.value.is_null() && *self.value != ""
+    }
+
+    fn typed<T>(&self, read: impl Fn(&'a Value) -> Option<T>, expected: &str) -> Option<T> {
+        let value = read(self.value);
+        self.invalid_if(value.is_none() && !self.value.is_null(), &format!("must be {expected}"));
+        value
+    }
+
+    fn text(&self) -> &'a str {
+        self.typed(Value::as_str, "a string (in YAML, quote numbers and words such as yes and off)")
+            .unwrap_or_default()
+    }
+
+    fn number(&self) -> Option<i64> {
+        self.typed(Value::as_i64, "a whole number")
+    }
+
+    fn flag(&self) -> bool {
+        self.typed(Value::as_bool, "true or false").unwrap_or_default()
+    }
+
+    fn items(&self) -> Vec<Self> {
+        let items = self.typed(Value::as_array, "a list").into_iter().flatten().enumerate();
+        items
+            .map(|(index, value)| Self { value, path: format!("{}[{index}]", self.path), found: self.found })
+            .collect()
+    }
+
+    fn entries(&self) -> Vec<(&'a str, Self)> {
+        self.typed(Value::as_object, "a map")
+            .into_iter()
+            .flatten()
+            .map(|(key, _)| (key.as_str(), self.key(key)))
+            .collect()
+    }
+
+    fn report_if(&self, fails: bool, kind: ViolationKind, message: &str) {
+        let found = &mut self.found.borrow_mut().0;
+        if fails && found.iter().all(|earlier| earlier.path != self.path) {
+            found.push(Violation::new(kind, &self.path, message));
+        }
+    }
+
+    fn invalid_if(&self, fails: bool, message: &str) {
+        self.report_if(fails, ViolationKind::Invalid, message);
+    }
+
+    fn forbidden_if(&self, fails: bool, message: &str) {
+        self.report_if(fails, ViolationKind::Forbidden, message);
+    }
+
+    fn required_if(&self, fails: bool, message: &str) {
+        self.report_if(fails, ViolationKind::Required, message);
+    }
+
+    fn required(&self) -> &'a str {
+        let text = self.text();
+        self.required_if(text.is_empty(), "is required");
+        text
+    }
+
+    /// Unset is accepted.
+    fn one_of(&self, allowed: &[&str]) -> &'a str {
+        let text = self.text();
+        self.report_if(
+            !text.is_empty() && !allowed.contains(&text),
+            ViolationKind::Unsupported,
+            &format!("must be one of {}", allowed.join(", ")),
+        );
+        text
+    }
+}

@@ -1,0 +1,196 @@
+//! The S3 family, with kOps' ACL and encryption settings.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use async_trait::async_trait;
+use http::{HeaderMap, HeaderValue};
+use kkp_core::{Error, ErrorKind, Result};
+use object_store::ClientOptions;
+use object_store::aws::{AmazonS3, AwsAuthorizer};
+use object_store::client::{HttpRequestBody, HttpService};
+use tokio::sync::OnceCell;
+
+use super::crypto::Crypto;
+use super::s3_settings::{Site, locate};
+use super::transport::Transport;
+use super::{Cloud, CloudVfs, marking, unusable};
+use crate::vfs::context::Settings;
+use crate::vfs::{Condition, ObjectStoreVfs, Version, Vfs, WriteOptions};
+
+struct S3 {
+    scheme: String,
+    bucket: String,
+    settings: Arc<Settings>,
+    transport: Transport,
+    connection: OnceCell<Connection>,
+    wants_encryption: OnceCell<bool>,
+    refuses_encryption: AtomicBool,
+    keeps_conditions: OnceCell<bool>,
+}
+
+struct Connection {
+    site: Site,
+    store: AmazonS3,
+    reader: ObjectStoreVfs,
+    writer: ObjectStoreVfs,
+    encrypting_writer: ObjectStoreVfs,
+}
+
+pub(in crate::vfs) fn open(scheme: &str, bucket: &str, settings: &Arc<Settings>) -> Result<Arc<dyn Vfs>> {
+    Ok(Arc::new(CloudVfs(S3 {
+        scheme: scheme.into(),
+        bucket: bucket.into(),
+        settings: settings.clone(),
+        transport: Transport::new(settings)?,
+        connection: OnceCell::new(),
+        wants_encryption: OnceCell::new(),
+        refuses_encryption: AtomicBool::new(false),
+        keeps_conditions: OnceCell::new(),
+    })))
+}
+
+impl S3 {
+    async fn connection(&self) -> Result<&Connection> {
+        let connect = || async {
+            let site = locate(&self.scheme, &self.bucket, &self.settings, &self.transport).await?;
+            let store = site.builder.clone().build().map_err(unusable("the S3 settings"))?;
+            let writer = |headers: &HeaderMap| {
+                let builder = site.builder.clone().with_credentials(store.credentials().clone());
+                builder
+                    .with_client_options(ClientOptions::new().with_default_headers(headers.clone()))
+                    .build()
+                    .map(marking)
+                    .map_err(unusable("the S3 settings"))
+            };
+            let mut headers = HeaderMap::new();
+            if let Some(acl) = self.settings.word("KOPS_STATE_S3_ACL")?.and_then(|acl| acl.parse().ok()) {
+                headers.insert("x-amz-acl", acl);
+            }
+            let plain = writer(&headers)?;
+            headers.insert("x-amz-server-side-encryption", HeaderValue::from_static("AES256"));
+            Ok(Connection {
+                reader: marking(store.clone()),
+                writer: plain,
+                encrypting_writer: writer(&headers)?,
+                store,
+                site,
+            })
+        };
+        self.connection.get_or_try_init(|| Box::pin(connect())).await
+    }
+
+    /// `None` if the question cannot be put.
+    async fn has_default_encryption(&self, connection: &Connection) -> Option<bool> {
+        let mut request = http::Request::get(format!("{}?encryption=", connection.site.url))
+            .body(HttpRequestBody::empty())
+            .ok()?;
+        let credential = connection.store.credentials().get_credential().await.ok()?;
+        AwsAuthorizer::new(&credential, "s3", &connection.site.region)
+            .with_crypto(&Crypto)
+            .try_authorize(&mut request, None)
+            .ok()?;
+        Some(self.transport.call(request).await.ok()?.status().is_success())
+    }
+
+    /// As kOps does, `s3://` asks for encryption unless the bucket has its own. Unlike kOps it goes on
+    /// without where a store other than AWS has none, as MinIO without a KMS.
+    async fn put(
+        &self,
+        connection: &Connection,
+        key: &str,
+        content: &[u8],
+        condition: &Condition,
+    ) -> Result<Version> {
+        let ask =
+            || async { self.scheme == "s3" && self.has_default_encryption(connection).await != Some(true) };
+        if !*self.wants_encryption.get_or_init(ask).await || self.refuses_encryption.load(Relaxed) {
+            return connection.writer.put(key, content, condition).await;
+        }
+        match connection.encrypting_writer.put(key, content, condition).await {
+            Err(error) if error.http_status() == Some(501) && connection.site.is_custom => {
+                let plain = connection.writer.put(key, content, condition).await;
+                if !plain.as_ref().is_err_and(|error| error.http_status() == Some(501))
+                    && !self.refuses_encryption.swap(true, Relaxed)
+                {
+                    tracing::info!(
+                        bucket = self.bucket,
+                        "the store has no server-side encryption, so none is asked for"
+                    );
+                }
+                plain
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// Some stores ignore conditions without a word. This finds out once, by writing a file's own
+    /// content back under a condition that is false.
+    async fn require_conditions(
+        &self,
+        connection: &Connection,
+        key: &str,
+        content: &[u8],
+        false_condition: Condition,
+    ) -> Result<()> {
+        let probe = || async {
+            match self.put(connection, key, content, &false_condition).await {
+                Err(error) if error.recovery() == kkp_core::Recovery::Reread => Ok(true),
+                outcome => outcome.map(|_| false),
+            }
+        };
+        if *self.keeps_conditions.get_or_try_init(probe).await? { Ok(()) } else { Err(ignored()) }
+    }
+}
+
+fn ignored() -> Error {
+    Error::new(ErrorKind::Unsupported, "it ignores If-Match and If-None-Match")
+}
+
+#[async_trait]
+impl Cloud for S3 {
+    async fn bucket(&self) -> Result<&ObjectStoreVfs> {
+        Ok(&self.connection().await?.reader)
+    }
+
+    async fn write(
+        &self,
+        key: &str,
+        content: &[u8],
+        WriteOptions { condition, .. }: &WriteOptions,
+    ) -> Result<Version> {
+        let connection = self.connection().await?;
+        let is_trusted = !connection.site.is_custom || self.keeps_conditions.get() == Some(&true);
+        let must_probe = !is_trusted && !self.settings.unconditional_writes;
+        match condition {
+            Condition::Always => {}
+            Condition::Absent if is_trusted => {}
+            _ if self.keeps_conditions.get() == Some(&false) => return Err(ignored()),
+            Condition::Unchanged(_) if must_probe => {
+                let present = connection.reader.read(key, self.settings.limits.size).await?;
+                condition.check(present.as_ref().map(|file| &file.version))?;
+                let never = Condition::Unchanged(Version::new(format!("\"{:032x}\"", 0)));
+                self.require_conditions(
+                    connection,
+                    key,
+                    &present.map(|file| file.content).unwrap_or_default(),
+                    never,
+                )
+                .await?;
+            }
+            // MinIO lets `If-Match` revive a deleted key. This leaves one round trip in which it can.
+            _ => condition.check(connection.reader.head(key).await?.as_ref().map(|(version, _)| version))?,
+        }
+        let version = self.put(connection, key, content, condition).await?;
+        if must_probe && *condition == Condition::Absent {
+            match self.require_conditions(connection, key, content, Condition::Absent).await {
+                Err(error) if error.kind() == ErrorKind::Unsupported => {
+                    return Err(error.with_context("the file was created, perhaps over another writer's"));
+                }
+                // The write stands, and the next one asks again.
+                _ => {}
+            }
+        }
+        Ok(version)
+    }
+}

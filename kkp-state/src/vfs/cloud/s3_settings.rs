@@ -1,0 +1,183 @@
+//! Where an S3 bucket is, and with which credentials.
+
+use std::sync::Arc;
+
+use kkp_core::{Error, ErrorKind, Result};
+use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as Key};
+use object_store::client::{HttpRequestBody, HttpService};
+
+use super::transport::Transport;
+use super::{crypto::Crypto, no_credentials, retry};
+use crate::vfs::context::Settings;
+
+pub(super) struct Site {
+    /// Has the credentials and the address.
+    pub(super) builder: AmazonS3Builder,
+    pub(super) url: String,
+    pub(super) region: String,
+    /// Whether it is something else than AWS itself.
+    pub(super) is_custom: bool,
+}
+
+pub(super) async fn locate(
+    scheme: &str,
+    bucket: &str,
+    settings: &Arc<Settings>,
+    transport: &Transport,
+) -> Result<Site> {
+    let builder = AmazonS3Builder::new()
+        .with_bucket_name(bucket)
+        .with_http_connector(transport.clone())
+        .with_crypto_provider(Crypto::shared())
+        .with_retry(retry())
+        .with_disable_bulk_delete(true)
+        .with_virtual_hosted_style_request(true);
+    let (builder, url, region, is_custom) = if let Some(endpoint) = settings.endpoint("S3_ENDPOINT")? {
+        let required = |name| {
+            settings.word(name)?.ok_or_else(|| {
+                Error::new(ErrorKind::Denied, format!("no credentials: with S3_ENDPOINT, {name} is required"))
+            })
+        };
+        let builder = builder
+            .with_access_key_id(required("S3_ACCESS_KEY_ID")?)
+            .with_secret_access_key(required("S3_SECRET_ACCESS_KEY")?);
+        (builder, format!("{endpoint}/{bucket}"), region(settings, &["S3_REGION"])?.into(), true)
+    } else if scheme == "s3" {
+        let start = region(settings, &["AWS_REGION", "AWS_DEFAULT_REGION"])?;
+        let builder = with_aws_credentials(builder, settings, transport, start).await?;
+        let endpoint = settings.endpoint("AWS_ENDPOINT_URL_S3")?.or(settings.endpoint("AWS_ENDPOINT_URL")?);
+        let url = |region: &str| {
+            endpoint
+                .as_ref()
+                .map_or_else(|| aws_url(bucket, region), |endpoint| format!("{endpoint}/{bucket}"))
+        };
+        let region = bucket_region(transport, &url(start)).await?.unwrap_or_else(|| start.into());
+        (builder, url(&region), region, endpoint.is_some())
+    } else {
+        return Err(Error::invalid(format!("{scheme}:// needs S3_ENDPOINT")));
+    };
+    Ok(Site { builder: builder.with_endpoint(&url).with_region(&region), url, region, is_custom })
+}
+
+fn is_region(name: &str) -> bool {
+    !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
+}
+
+fn region<'a>(settings: &'a Settings, variables: &[&str]) -> Result<&'a str> {
+    match variables.iter().find_map(|name| Some((name, settings.variable(name)?))) {
+        Some((name, region)) if !is_region(region) => {
+            Err(Error::invalid(format!("{name} is not the name of a region")))
+        }
+        given => Ok(given.map_or("us-east-1", |(_, region)| region)),
+    }
+}
+
+/// A name with dots does not fit the wildcard certificate, and goes into the path.
+fn aws_url(bucket: &str, region: &str) -> String {
+    let host =
+        format!("s3.dualstack.{region}.amazonaws.com{}", if region.starts_with("cn-") { ".cn" } else { "" });
+    if kkp_core::__private::names::is_label(bucket) {
+        format!("https://{bucket}.{host}")
+    } else {
+        format!("https://{host}/{bucket}")
+    }
+}
+
+/// S3 names the region in its answer to this unsigned request, even when it refuses or redirects.
+async fn bucket_region(transport: &Transport, url: &str) -> Result<Option<String>> {
+    let request = http::Request::head(url)
+        .body(HttpRequestBody::empty())
+        .map_err(|_| Error::invalid("the bucket's name is not fit for a URL"))?;
+    let unreachable = |cause| {
+        Error::new(ErrorKind::Unavailable, "the bucket's region cannot be looked up").with_source(cause)
+    };
+    let reply = transport.call(request).await.map_err(unreachable)?;
+    match reply
+        .headers()
+        .get("x-amz-bucket-region")
+        .and_then(|region| region.to_str().ok())
+        .filter(|region| is_region(region))
+    {
+        None if reply.status().is_server_error() => {
+            Err(Error::from_http_status(reply.status().as_u16(), "the bucket's region cannot be looked up"))
+        }
+        region => Ok(region.map(String::from)),
+    }
+}
+
+/// The order of AWS's own chain: keys, web identity, a profile, the container, the instance.
+#[cfg_attr(
+    not(feature = "aws-config"),
+    expect(unused_variables, clippy::unused_async, reason = "only profiles need them")
+)]
+async fn with_aws_credentials(
+    builder: AmazonS3Builder,
+    settings: &Arc<Settings>,
+    transport: &Transport,
+    region: &str,
+) -> Result<AmazonS3Builder> {
+    let given = |required: &[(&str, Key)], optional: &[(&str, Key)]| {
+        let set = |builder: AmazonS3Builder, (name, key): &(&str, Key)| {
+            settings
+                .variable(name)
+                .into_iter()
+                .fold(builder, |builder, value| builder.with_config(*key, value))
+        };
+        required
+            .iter()
+            .all(|(name, _)| settings.variable(name).is_some())
+            .then(|| required.iter().chain(optional).fold(builder.clone(), set))
+    };
+    let (keys, token) = (
+        [("AWS_ACCESS_KEY_ID", Key::AccessKeyId), ("AWS_SECRET_ACCESS_KEY", Key::SecretAccessKey)],
+        [("AWS_SESSION_TOKEN", Key::Token)],
+    );
+    keys.iter().chain(&token).try_for_each(|(name, _)| settings.word(name).map(drop))?;
+    let web = [("AWS_WEB_IDENTITY_TOKEN_FILE", Key::WebIdentityTokenFile), ("AWS_ROLE_ARN", Key::RoleArn)];
+    if let Some(builder) = given(&keys, &token).or_else(|| {
+        given(
+            &web,
+            &[("AWS_ROLE_SESSION_NAME", Key::RoleSessionName), ("AWS_ENDPOINT_URL_STS", Key::StsEndpoint)],
+        )
+    }) {
+        return Ok(builder);
+    }
+    #[cfg(feature = "aws-config")]
+    if let Some(profile) = Box::pin(super::aws_profile::Profile::load(settings, transport, region)).await? {
+        return Ok(builder.with_credentials(Arc::new(profile)));
+    }
+    if !cfg!(feature = "aws-config") && settings.variable("AWS_PROFILE").is_some() {
+        return Err(Error::new(
+            ErrorKind::Unsupported,
+            "AWS_PROFILE is set, and profiles need the feature `aws-config` of kkp-state",
+        ));
+    }
+    let pod = [
+        ("AWS_CONTAINER_CREDENTIALS_FULL_URI", Key::ContainerCredentialsFullUri),
+        ("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE", Key::ContainerAuthorizationTokenFile),
+    ];
+    let container =
+        given(&[("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI", Key::ContainerCredentialsRelativeUri)], &[])
+            .or_else(|| given(&pod, &[]));
+    let instance = || {
+        given(&[], &[("AWS_EC2_METADATA_SERVICE_ENDPOINT", Key::MetadataEndpoint)])
+            .filter(|_| settings.instance_metadata)
+    };
+    let ways = "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or S3_ENDPOINT with its keys, or use a profile (feature `aws-config`)";
+    container.or_else(instance).ok_or_else(|| no_credentials("AWS", ways))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn aws_is_reached_over_dual_stack_endpoints() {
+        assert_eq!(
+            super::aws_url("state", "eu-west-1"),
+            "https://state.s3.dualstack.eu-west-1.amazonaws.com"
+        );
+        assert_eq!(
+            super::aws_url("a.b", "cn-north-1"),
+            "https://s3.dualstack.cn-north-1.amazonaws.com.cn/a.b"
+        );
+    }
+}

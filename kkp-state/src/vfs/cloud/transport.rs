@@ -1,0 +1,123 @@
+//! HTTP for the buckets. It bounds replies, and keeps nothing of a refusal but its status and code.
+
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use http::{Response, StatusCode};
+use http_body_util::{BodyExt, Limited};
+use kkp_core::__private::{lock, text};
+use kkp_core::{Result, ensure_crypto_provider};
+use object_store::ClientOptions;
+use object_store::client::{
+    HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpResponseBody,
+    HttpService,
+};
+
+use crate::vfs::bucket::{EXCHANGE, Exchange};
+use crate::vfs::context::Settings;
+
+/// A page of a listing must fit, however low the limit on files is.
+const SMALLEST_LIMIT: usize = 8 << 20;
+
+#[derive(Clone, Debug)]
+pub(super) struct Transport {
+    /// For plain HTTP and for TLS. The second loads the trust store, so it is built only when needed.
+    clients: std::sync::Arc<[OnceLock<reqwest::Client>; 2]>,
+    reply_limit: usize,
+}
+
+fn note(change: impl FnOnce(&mut Exchange)) {
+    EXCHANGE.try_with(|exchange| change(&mut lock(exchange))).ok();
+}
+
+impl Transport {
+    pub(super) fn new(settings: &Settings) -> Result<Self> {
+        ensure_crypto_provider()?;
+        Ok(Self { clients: std::sync::Arc::default(), reply_limit: settings.limits.size.max(SMALLEST_LIMIT) })
+    }
+
+    pub(super) async fn send(
+        &self,
+        request: http::Request<reqwest::Body>,
+    ) -> reqwest::Result<reqwest::Response> {
+        let is_tls = request.uri().scheme_str() == Some("https");
+        let slot = &self.clients[usize::from(is_tls)];
+        let client = if let Some(client) = slot.get() {
+            client
+        } else {
+            let builder = reqwest::Client::builder()
+                .redirect(reqwest::redirect::Policy::none())
+                .connect_timeout(Duration::from_secs(10));
+            let builder = builder
+                .user_agent(concat!("kkp-state/", env!("CARGO_PKG_VERSION")))
+                .no_gzip()
+                .no_brotli()
+                .no_zstd()
+                .no_deflate();
+            // Plain HTTP is for what is near: an emulator, a store in the cluster, a metadata service.
+            let client = if is_tls { builder } else { builder.tls_certs_only([]).no_proxy() }.build()?;
+            slot.get_or_init(|| client)
+        };
+        client.execute(request.try_into()?).await.map_err(reqwest::Error::without_url)
+    }
+}
+
+impl HttpConnector for Transport {
+    fn connect(&self, _options: &ClientOptions) -> object_store::Result<HttpClient> {
+        Ok(HttpClient::new(self.clone()))
+    }
+}
+
+#[async_trait]
+impl HttpService for Transport {
+    async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
+        let (head, body) = request.into_parts();
+        let body = body.collect().await?.to_bytes();
+        let response = self.send(http::Request::from_parts(head, body.into())).await.map_err(|cause| {
+            let deepest =
+                std::iter::successors(Some(&cause as &dyn std::error::Error), |cause| cause.source()).last();
+            note(|exchange| {
+                exchange.broken = deepest.map(ToString::to_string);
+                exchange.unclear |= !cause.is_connect();
+            });
+            HttpError::new(
+                if cause.is_connect() { HttpErrorKind::Connect } else { HttpErrorKind::Request },
+                cause,
+            )
+        })?;
+        let (mut head, body) = Response::<reqwest::Body>::from(response).into_parts();
+        if head.status.is_success() {
+            note(|exchange| (exchange.refusal, exchange.broken) = (None, None));
+            let limit = self.reply_limit;
+            let bounded =
+                Limited::new(body, limit).map_err(move |cause| match cause.downcast::<reqwest::Error>() {
+                    Ok(cause) => HttpError::new(HttpErrorKind::Interrupted, cause.without_url()),
+                    Err(_) => HttpError::new(HttpErrorKind::Decode, text::too_large(limit)),
+                });
+            return Ok(Response::from_parts(head, HttpResponseBody::new(bounded)));
+        }
+        let body = Limited::new(body, 1 << 16)
+            .collect()
+            .await
+            .map(|body| String::from_utf8_lossy(&body.to_bytes()).into_owned())
+            .unwrap_or_default();
+        let code = body
+            .split_once("<Code>")
+            .map_or("", |(_, rest)| rest)
+            .chars()
+            .take_while(char::is_ascii_alphanumeric)
+            .take(64)
+            .collect();
+        let status = head.status;
+        note(|exchange| {
+            (exchange.refusal, exchange.broken) = (Some((status.as_u16(), code)), None);
+            exchange.unclear |= status.is_server_error() && status != StatusCode::NOT_IMPLEMENTED;
+        });
+        if status == StatusCode::NOT_IMPLEMENTED {
+            // `object_store` would retry it.
+            head.status = StatusCode::BAD_REQUEST;
+        }
+        Ok(Response::from_parts(head, Vec::new().into()))
+    }
+}

@@ -1,0 +1,154 @@
+use std::fmt;
+use std::sync::Arc;
+
+use kkp_core::__private::remote::within;
+use kkp_core::__private::{found, text};
+use kkp_core::{Error, ErrorKind, Result};
+
+use super::context::Settings;
+use super::location::{Location, is_name, joined};
+use super::{Condition, Entry, File, Version, Vfs, WriteOptions};
+
+/// A file or folder in some store. It displays as kOps would write it in a `configBase`.
+#[derive(Clone)]
+pub struct VfsPath {
+    location: Location,
+    vfs: Arc<dyn Vfs>,
+    pub(crate) settings: Arc<Settings>,
+    staging_folder: Option<String>,
+}
+
+impl VfsPath {
+    pub(super) fn new(location: Location, vfs: Arc<dyn Vfs>, settings: Arc<Settings>) -> Self {
+        Self { location, vfs, settings, staging_folder: None }
+    }
+
+    /// The path below this one. `relative` is names joined by `/`, and cannot lead upwards.
+    pub fn join(&self, relative: &str) -> Result<Self> {
+        if !relative.split('/').all(is_name) {
+            return Err(Error::invalid(format!(
+                "{relative:?} is no path below {self}: it has an empty name, . or .., a backslash or a control character"
+            )));
+        }
+        let mut below = self.clone();
+        below.location.key = joined(&self.location.key, relative);
+        Ok(below)
+    }
+
+    /// Like `join`, for a name that must not add a level.
+    pub(crate) fn child(&self, name: &str) -> Result<Self> {
+        if name.contains('/') {
+            Err(Error::invalid(format!("the name {name:?} has a slash")))
+        } else {
+            self.join(name)
+        }
+    }
+
+    /// Marks a cluster's folder. kOps reads only `default` in its `clusteraddons`, and still deletes it.
+    pub(crate) fn as_cluster_folder(&self) -> Self {
+        Self { staging_folder: Some(joined(&self.location.key, "clusteraddons")), ..self.clone() }
+    }
+
+    /// Where `other` lies below this path: empty if they are one place, and `None` if it is elsewhere.
+    pub(crate) fn relative(&self, other: &Self) -> Option<String> {
+        let (above, below) = (self.location.canonical(), other.location.canonical());
+        let rest = below
+            .key
+            .strip_prefix(&above.key)
+            .filter(|_| (&above.scheme, &above.host) == (&below.scheme, &below.host))?;
+        if above.key.is_empty() || rest.is_empty() {
+            Some(rest.into())
+        } else {
+            rest.strip_prefix('/').map(String::from)
+        }
+    }
+
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        self.relative(other).is_some_and(|rest| rest.is_empty())
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        self.location.key.rsplit('/').next().unwrap_or_default()
+    }
+
+    /// Whether files here outlive the process.
+    pub fn is_durable(&self) -> bool {
+        self.vfs.is_durable()
+    }
+
+    async fn call<T>(&self, verb: &str, work: impl Future<Output = Result<T>>) -> Result<T> {
+        within(self.settings.timeout, work)
+            .await
+            .flatten()
+            .map_err(|error| error.with_context(format_args!("cannot {verb} {self}")))
+    }
+
+    /// The file, or `None` if there is none.
+    pub async fn read(&self) -> Result<Option<File>> {
+        let limit = self.settings.limits.size;
+        self.call("read", async {
+            let file = self.vfs.read(&self.location.key, limit).await?;
+            text::check_size(file.as_ref().map_or(0, |file| file.content.len()), limit).map(|()| file)
+        })
+        .await
+    }
+
+    /// Writes the file whole or not at all, if the condition holds.
+    pub async fn write(&self, content: &[u8], condition: Condition) -> Result<Version> {
+        let (key, mut options) =
+            (&self.location.key, WriteOptions { condition, staging_folder: self.staging_folder.clone() });
+        self.call("write", async {
+            text::check_size(content.len(), self.settings.limits.size)?;
+            match self.vfs.write(key, content, &options).await {
+                Err(error) if error.kind() == ErrorKind::Unsupported && options.condition != Condition::Always => {
+                    if !self.settings.unconditional_writes {
+                        let advice = "the store cannot do conditional writes (`VfsContext::allow_unconditional_writes` goes on without)";
+                        return Err(error.with_context(advice));
+                    }
+                    let present = self.vfs.read(key, self.settings.limits.size).await?;
+                    std::mem::replace(&mut options.condition, Condition::Always).check(present.as_ref().map(|file| &file.version))?;
+                    self.vfs.write(key, content, &options).await
+                }
+                outcome => outcome,
+            }
+        })
+        .await
+    }
+
+    /// Removes the file. It is no error if there is none.
+    pub async fn remove(&self) -> Result<()> {
+        self.call("remove", self.vfs.remove(&self.location.key)).await
+    }
+
+    /// What is directly in the folder, sorted. A missing folder is empty.
+    pub async fn list(&self) -> Result<Vec<Entry>> {
+        Ok(found(self.list_existing().await)?.unwrap_or_default())
+    }
+
+    /// A missing folder is an error, where the back end can tell.
+    pub(crate) async fn list_existing(&self) -> Result<Vec<Entry>> {
+        let mut entries = self.call("list", self.vfs.list(&self.location.key)).await?;
+        entries.sort();
+        Ok(entries)
+    }
+
+    /// The files at any depth, relative to the folder and sorted. A missing folder is empty.
+    pub async fn list_tree(&self) -> Result<Vec<String>> {
+        let mut files =
+            found(self.call("list", self.vfs.list_tree(&self.location.key)).await)?.unwrap_or_default();
+        files.sort();
+        Ok(files)
+    }
+}
+
+impl fmt::Display for VfsPath {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.location.fmt(f)
+    }
+}
+
+impl fmt::Debug for VfsPath {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "VfsPath({self})")
+    }
+}
