@@ -56,7 +56,13 @@ impl S3 {
             let site = locate(&self.scheme, &self.bucket, &self.settings, &self.transport).await?;
             let store = site.builder.clone().build().map_err(unusable("the S3 settings"))?;
             let writer = |headers: &HeaderMap| {
-                let builder = site.builder.clone().with_credentials(store.credentials().clone());
+                let mut transport = self.transport.clone();
+                transport.closes_after_writes = site.is_custom;
+                let builder = site
+                    .builder
+                    .clone()
+                    .with_credentials(store.credentials().clone())
+                    .with_http_connector(transport);
                 builder
                     .with_client_options(ClientOptions::new().with_default_headers(headers.clone()))
                     .build()
@@ -113,7 +119,7 @@ impl S3 {
                 if !plain.as_ref().is_err_and(|error| error.http_status() == Some(501))
                     && !self.refuses_encryption.swap(true, Relaxed)
                 {
-                    tracing::info!(
+                    tracing::debug!(
                         bucket = self.bucket,
                         "the store has no server-side encryption, so none is asked for"
                     );

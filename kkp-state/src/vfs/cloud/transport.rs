@@ -25,6 +25,9 @@ pub(super) struct Transport {
     /// For plain HTTP and for TLS. The second loads the trust store, so it is built only when needed.
     clients: std::sync::Arc<[OnceLock<reqwest::Client>; 2]>,
     reply_limit: usize,
+    /// MinIO drops the connection after it has refused a write, without saying so. The next write on
+    /// it would fail in a way that cannot be told from a lost reply.
+    pub(super) closes_after_writes: bool,
 }
 
 fn note(change: impl FnOnce(&mut Exchange)) {
@@ -34,7 +37,11 @@ fn note(change: impl FnOnce(&mut Exchange)) {
 impl Transport {
     pub(super) fn new(settings: &Settings) -> Result<Self> {
         ensure_crypto_provider()?;
-        Ok(Self { clients: std::sync::Arc::default(), reply_limit: settings.limits.size.max(SMALLEST_LIMIT) })
+        Ok(Self {
+            clients: std::sync::Arc::default(),
+            reply_limit: settings.limits.size.max(SMALLEST_LIMIT),
+            closes_after_writes: false,
+        })
     }
 
     pub(super) async fn send(
@@ -72,7 +79,10 @@ impl HttpConnector for Transport {
 #[async_trait]
 impl HttpService for Transport {
     async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
-        let (head, body) = request.into_parts();
+        let (mut head, body) = request.into_parts();
+        if self.closes_after_writes && head.method == http::Method::PUT {
+            head.headers.insert(http::header::CONNECTION, http::HeaderValue::from_static("close"));
+        }
         let body = body.collect().await?.to_bytes();
         let response = self.send(http::Request::from_parts(head, body.into())).await.map_err(|cause| {
             let deepest =

@@ -1,0 +1,81 @@
+//! Work whose memory is measured runs in a process of its own: this program again, in a role.
+
+use std::future::pending;
+use std::process::Stdio;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use kkp_anexia::{AnexiaMachineProvider, EngineConfig, UserData};
+use kkp_core::kubeconfig::KubeconfigLoader;
+use kkp_core::runtime::{LeaderElection, MachineController};
+use kkp_credentials::CredentialsController;
+use kkp_state::{Clientset, Selector, VfsContext};
+use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::process::Command;
+
+pub(crate) const ROLE: &str = "KKP_BENCH_ROLE";
+
+pub(crate) struct Child(tokio::process::Child);
+
+impl Child {
+    /// `target` is a store's URL or a kubeconfig.
+    pub(crate) fn start(role: &str, target: &str, environment: &[(&str, String)]) -> Result<Self> {
+        let mut command = Command::new(std::env::current_exe()?);
+        command.env_clear().env(ROLE, role).env("TARGET", target).envs(environment.iter().cloned());
+        Ok(Self(command.stdout(Stdio::piped()).kill_on_drop(true).spawn()?))
+    }
+
+    /// Waits until it prints that it has got there.
+    pub(crate) async fn arrival(&mut self) -> Result<()> {
+        BufReader::new(self.0.stdout.as_mut().context("no pipe")?)
+            .lines()
+            .next_line()
+            .await?
+            .map(drop)
+            .context("the child has ended")
+    }
+
+    /// The most memory that it has had resident, in MiB.
+    pub(crate) fn peak_memory(&self) -> Result<f64> {
+        let status =
+            std::fs::read_to_string(format!("/proc/{}/status", self.0.id().context("the child has ended")?))?;
+        let kib = status
+            .split_once("VmHWM:")
+            .and_then(|(_, rest)| rest.split_whitespace().next())
+            .context("no VmHWM")?;
+        Ok(kib.parse::<f64>()? / 1024.0)
+    }
+}
+
+pub(crate) async fn play(role: &str) -> Result<()> {
+    let target = std::env::var("TARGET")?;
+    let client = async || KubeconfigLoader::untrusted().load(&target)?.client().await;
+    match role {
+        "list" => {
+            let clusters = Clientset::open(&target, &VfsContext::from_env())
+                .await?
+                .list_clusters(&Selector::default())
+                .await?
+                .into_complete()?;
+            println!("{}", clusters.len());
+            pending::<()>().await;
+        }
+        "credentials" => CredentialsController::new(client().await?).run(pending()).await?,
+        "machines" => {
+            let (client, engine) =
+                (client().await?, EngineConfig::new().with_base_url(std::env::var("ENGINE")?.parse()?));
+            let controller = MachineController::new(client.clone(), "", UserData::new("#cloud-config\n"))
+                .with_poll_interval(Duration::from_millis(200));
+            controller.with_provider(AnexiaMachineProvider::new(client, engine)?).run(pending()).await?;
+        }
+        "replica" => {
+            let lead = |_| {
+                println!("leading");
+                pending()
+            };
+            LeaderElection::new(client().await?, "default", "bench").run(pending(), lead).await?;
+        }
+        _ => bail!("unknown role {role}"),
+    }
+    Ok(())
+}

@@ -1,0 +1,47 @@
+//! Round trips, API-server load and memory, against real servers on loopback.
+//!
+//! `cargo bench -p kkp-benches --bench servers [-- NAME…]`, with names from `state`, `kubevirt`,
+//! `credentials`, `machines` and `failover`. A run of all of them redraws `docs/speedup.svg`.
+
+mod chart;
+mod child;
+mod credentials;
+mod failover;
+mod kubevirt;
+mod machines;
+mod measure;
+mod state;
+
+use anyhow::Result;
+
+#[tokio::main]
+async fn main() -> Result<()> {
+    if let Ok(role) = std::env::var(child::ROLE) {
+        return Box::pin(child::play(&role)).await;
+    }
+    let names: Vec<_> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
+    let is_wanted = |name: &str| names.is_empty() || names.iter().any(|wanted| wanted == name);
+    let mut comparisons = Vec::new();
+    if is_wanted("state") {
+        comparisons.extend(Box::pin(state::run()).await?);
+    }
+    if is_wanted("kubevirt") {
+        comparisons.extend(Box::pin(kubevirt::run()).await?);
+    }
+    if is_wanted("credentials") {
+        Box::pin(credentials::run()).await?;
+    }
+    if is_wanted("machines") {
+        Box::pin(machines::run()).await?;
+    }
+    if is_wanted("failover") {
+        Box::pin(failover::run()).await?;
+    }
+    if names.is_empty() {
+        std::fs::write(
+            concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/speedup.svg"),
+            chart::draw(&comparisons),
+        )?;
+    }
+    Ok(())
+}
