@@ -42,3 +42,22 @@ pub fn termination() -> std::io::Result<impl Future<Output = ()>> {
         tracing::info!("shutting down");
     })
 }
+
+/// Makes doctests of the snippets in the README and the manual.
+#[cfg(doctest)]
+mod snippets {
+    macro_rules! pages {
+        ($($name:ident $path:literal)*) => {$(#[doc = include_str!($path)] mod $name {})*};
+    }
+    pages! {
+        readme "../README.md"
+        architecture "../docs/architecture.md"
+        beside_go "../docs/beside-go.md"
+        contributing "../docs/contributing.md"
+        examples "../docs/examples.md"
+        performance "../docs/performance.md"
+        security "../docs/security.md"
+        state_stores "../docs/state-stores.md"
+        testing "../docs/testing.md"
+    }
+}

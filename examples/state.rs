@@ -48,6 +48,9 @@ enum Command {
     Replace {
         #[arg(short, long)]
         filename: PathBuf,
+        /// Also create those that are missing, as after an interrupted create
+        #[arg(long)]
+        force: bool,
     },
     /// Shows what deleting a cluster's state would remove
     Delete {
@@ -146,7 +149,10 @@ async fn execute(
         Command::Create { filename } => {
             write!(out, "{}", store.create_manifest(&Manifest::from_file(filename, context)?).await?)?;
         }
-        Command::Replace { filename } => {
+        Command::Replace { filename, force: true } => {
+            write!(out, "{}", store.apply_manifest(&Manifest::from_file(filename, context)?).await?)?;
+        }
+        Command::Replace { filename, force: false } => {
             write!(out, "{}", store.replace_manifest(&Manifest::from_file(filename, context)?).await?)?;
         }
         Command::Delete { name, yes, keep_backups } => {

@@ -19,7 +19,7 @@ rules:
     resources: [serviceaccounts]
     resourceNames: [kubevirt-csi]
     verbs: [get]
-  # Before Kubernetes 1.24 the token Secret has a generated name: drop resourceNames there.
+  # Before Kubernetes 1.24, KKP uses a token Secret with a generated name. Beside it, drop resourceNames.
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [kubevirt-csi]

@@ -21,7 +21,7 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [csi-infra-kubeconfig]
-    verbs: [get, patch, delete]
+    verbs: [get, list, watch, patch, delete]
   # RBAC cannot limit create by name, and cluster namespaces are not known in advance.
   - apiGroups: [""]
     resources: [secrets]

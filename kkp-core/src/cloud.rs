@@ -62,6 +62,12 @@ pub trait CloudProvider: Send + Sync {
         cluster.spec.cloud.dc.clone()
     }
 
+    /// The names of the Secrets that it keeps in each Cluster's seed namespace. A controller watches them
+    /// by name in all namespaces, to repair one that is edited or deleted.
+    fn published_secrets(&self) -> Vec<String> {
+        Vec::new()
+    }
+
     /// Drops whatever is cached for the Cluster of this name, which is gone.
     fn forget(&self, _cluster: &str) {}
 }

@@ -19,6 +19,8 @@ use kkp_core::{
 use kube::api::{ListParams, ObjectMeta, PostParams};
 use kube::{Api, Client, ResourceExt};
 
+use crate::ResolveOptions;
+use crate::lookup::Lookup;
 use crate::providers::PROVIDERS;
 use crate::source::{no_secret, read};
 use crate::table::{self, Block};
@@ -93,6 +95,12 @@ impl CredentialsManager {
             return self.save(&cluster, &migration::scrubbed(&cluster, &block, &stored, None), report).await;
         }
 
+        if let Some(to) = block.reference.as_ref().filter(|_| source.is_none())
+            && (block.provider.resolve)(&Lookup::new(&block, &ResolveOptions::default(), None)).is_err()
+        {
+            // The rest may be in that Secret, which can arrive after the Cluster.
+            return Err(no_secret(&to.namespace, &to.name));
+        }
         let project =
             cluster.labels().get(PROJECT_LABEL).filter(|project| !project.is_empty()).ok_or_else(|| {
                 Error::invalid(format!(

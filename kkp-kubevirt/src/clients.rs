@@ -43,6 +43,12 @@ impl Clients {
         state.release(previous);
     }
 
+    pub(crate) fn forget_if_rotated(&self, cluster: &str, kubeconfig: &SecretString) {
+        if lock(&self.0).by_cluster.get(cluster).is_some_and(|kept| *kept != fingerprint(kubeconfig)) {
+            self.forget(cluster);
+        }
+    }
+
     pub(crate) fn len(&self) -> usize {
         lock(&self.0).clients.len()
     }

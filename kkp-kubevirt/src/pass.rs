@@ -140,8 +140,8 @@ impl Pass<'_> {
         Ok(found(self.infra.call(action, api.list(&params)).await)?.map(|list| list.items))
     }
 
-    /// Returns the CSI token too, if it is wanted and, in a plan, exists already.
-    pub(crate) async fn apply(&self, seen: Survey) -> Result<(Report, Option<SecretString>)> {
+    /// Returns the CSI token even if another object failed. In a plan, there is one only if it exists already.
+    pub(crate) async fn apply(&self, seen: Survey) -> Result<(Result<Report>, Option<SecretString>)> {
         let layout = self.layout;
         let namespace = match seen.settled {
             Some(change) => change,
@@ -168,17 +168,19 @@ impl Pass<'_> {
             self.optional(&layout.preferences, seen.preferences),
             self.presets(),
         );
-        let mut report = Report::new();
-        report.push(namespace);
-        for change in policies.into_iter().chain([role, binding]) {
-            report.push(change?);
-        }
-        let (access, token) = access?;
-        report.extend(access);
-        for change in [instancetypes, preferences, presets, volumes].into_iter().flatten() {
-            report.push(change?);
-        }
-        Ok((report, token))
+        let token = access.as_ref().ok().and_then(|(_, token)| token.clone());
+        let access = access.map_or_else(|error| vec![Err(error)], |(changes, _)| changes.map(Ok).into());
+        let changes = [
+            vec![Ok(namespace)],
+            policies,
+            vec![role, binding],
+            access,
+            instancetypes,
+            preferences,
+            presets,
+            volumes,
+        ];
+        Ok((changes.into_iter().flatten().collect(), token))
     }
 
     async fn converge(&self, desired: &Desired, stored: Stored) -> Result<Change> {

@@ -121,7 +121,9 @@ impl KubevirtProvider {
 
     async fn kubeconfig(&self, cluster: &Cluster) -> Result<SecretString> {
         cloud_block(cluster)?;
-        Ok(KubevirtCredentials::try_from(self.credentials.resolve(cluster).await?)?.kubeconfig)
+        let kubeconfig = KubevirtCredentials::try_from(self.credentials.resolve(cluster).await?)?.kubeconfig;
+        self.clients.forget_if_rotated(&cluster.name_any(), &kubeconfig);
+        Ok(kubeconfig)
     }
 
     fn load(&self, cluster: &Cluster, kubeconfig: &SecretString) -> Result<Connection> {
@@ -204,22 +206,30 @@ impl KubevirtProvider {
             refuse_deleted(&context.updater().refresh(&cluster).await?)?;
         }
         let (changes, token) = Box::pin(pass.apply(survey)).await?;
-        report.extend(changes);
+        let token = token.filter(|_| wants_token);
+        let failure = match changes {
+            Ok(changes) => {
+                report.extend(changes);
+                None
+            }
+            Err(error) if token.is_some() => Some(error),
+            Err(error) => return Err(error),
+        };
 
-        let change = match (seed, stored.transpose()?.flatten(), token.filter(|_| wants_token)) {
+        let change = match (seed, stored.transpose()?.flatten(), token) {
             (None, ..) => locator.change(Outcome::Skipped("left to another program".into())),
             (Some(seed), stored, Some(token)) => {
                 let kubeconfig = infra.connection.kubeconfig_with_token(CSI, &token);
-                match found(
+                if let Some(ensured) = found(
                     seed.converge(&csi::desired(&seed_namespace, &kubeconfig, stored.as_ref()), stored).await,
                 )? {
-                    Some(ensured) => ensured.change,
-                    None => {
-                        return Ok(Progress::waiting(
-                            format!("namespace {seed_namespace} to be created in the seed"),
-                            RECHECK,
-                        ));
-                    }
+                    ensured.change
+                } else {
+                    let waiting = Progress::waiting(
+                        format!("namespace {seed_namespace} to be created in the seed"),
+                        RECHECK,
+                    );
+                    return failure.map_or(Ok(waiting), Err);
                 }
             }
             (_, stored, None) if wants_token => {
@@ -229,7 +239,7 @@ impl KubevirtProvider {
             (Some(_), None, None) => locator.change(Outcome::Skipped("spec.disableCsiDriver is set".into())),
         };
         report.push(change);
-        Ok(Progress::Done(Reconciled::new(cluster, report)))
+        failure.map_or(Ok(Progress::Done(Reconciled::new(cluster, report))), Err)
     }
 
     async fn delete_namespace(&self, datacenter: &Datacenter, cluster: &Cluster) -> Result<Change> {
@@ -330,6 +340,10 @@ impl CloudProvider for KubevirtProvider {
 
     fn secrets(&self, cluster: &Cluster) -> Vec<CredentialsReference> {
         self.credentials.secrets(cluster)
+    }
+
+    fn published_secrets(&self) -> Vec<String> {
+        self.csi_secret.then(|| csi::CSI_SECRET_NAME.into()).into_iter().collect()
     }
 
     async fn failure_domain(&self, _context: &CloudContext, cluster: &Cluster) -> String {

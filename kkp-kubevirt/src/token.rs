@@ -150,7 +150,11 @@ impl InfraClient {
             .filter(|listed| *listed != name && names::is_subdomain(listed))
         {
             let listed = token_secret(&namespace, listed);
-            if let Some(secret) = ensurer.read(&listed).await?.filter(|secret| is_token_of(&name, secret)) {
+            let readable = ensurer
+                .read(&listed)
+                .await
+                .or_else(|error| if error.http_status() == Some(403) { Ok(None) } else { Err(error) });
+            if let Some(secret) = readable?.filter(|secret| is_token_of(&name, secret)) {
                 return Ok(result(listed.change(Outcome::Unchanged), Some(secret)));
             }
         }

@@ -1,40 +1,4 @@
-//! Throw-away real servers for tests: a Kubernetes control plane, MinIO, and a proxy that counts,
-//! delays and fails requests.
-//!
-//! ```sh
-//! cargo add --dev kkp-testkit --features download,standalone
-//! ```
-//!
-//! ```
-//! use kkp_testkit::{ControlPlane, Fault, Rule, Verb};
-//! use kkp_testkit::k8s_openapi::api::core::v1::Namespace;
-//! use kkp_testkit::kube::Api;
-//!
-//! # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
-//! let plane = ControlPlane::start().await?;
-//! let (proxy, access) = plane.proxy().await?;
-//! let namespaces = Api::<Namespace>::all(access.client()?);
-//!
-//! proxy.inject(Rule::new(Fault::status(500)));
-//! assert!(namespaces.get("default").await.is_err());
-//! assert!(namespaces.get("default").await.is_ok());
-//! assert_eq!(proxy.requests().count(Verb::Get), 2);
-//! # Ok(()) }
-//! ```
-//!
-//! The servers listen on free loopback ports and end with the process that started them, even after
-//! SIGKILL. No kubelet, KubeVirt or CDI controller runs: objects are stored and checked, and no VM boots.
-//!
-//! # Binaries
-//!
-//! They are taken from the folder in `KKP_TESTKIT_ASSETS` or `KUBEBUILDER_ASSETS`, else from the cache
-//! (`$XDG_CACHE_HOME/kkp-testkit`, by default under `~/.cache`). With the feature `download`, missing
-//! ones are fetched from conda-forge once and checked against pinned hashes (Linux on x86-64 only).
-//!
-//! # Features
-//!
-//! - `download`: see above. It adds some 200 crates to the build.
-//! - `standalone`: picks a Kubernetes version and a TLS crypto provider, if your program picks neither.
+#![doc = include_str!("../README.md")]
 
 mod access;
 mod anexia;

@@ -67,6 +67,25 @@ async fn a_cluster_and_a_machine_live_and_die_under_the_shipped_rbac() {
     );
     eventually("the CSI token to work", async || volumes.get("base").await.ok()).await.unwrap();
 
+    // A deleted CSI Secret and dropped finalizers come back at once.
+    Api::<Secret>::namespaced(client.clone(), "cluster-fleet")
+        .delete("csi-infra-kubeconfig", &DeleteParams::default())
+        .await
+        .unwrap();
+    eventually("the CSI Secret", async || secret("cluster-fleet", "csi-infra-kubeconfig").await)
+        .await
+        .unwrap();
+    let (clusters, bare) = (
+        Api::<Cluster>::all(client.clone()),
+        kube::api::Patch::Merge(json!({"metadata": {"finalizers": null}})),
+    );
+    clusters.patch("fleet", &kube::api::PatchParams::default(), &bare).await.unwrap();
+    eventually("both finalizers", async || {
+        clusters.get("fleet").await.ok().filter(|cluster| cluster.finalizers().len() == 2)
+    })
+    .await
+    .unwrap();
+
     let token = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "machine-controller-anexia", "namespace": "kube-system"}, "stringData": {"token": Sim::TOKEN}});
     seed.apply(&token.to_string()).await.unwrap();
     let spec = AnexiaSpec::new(
@@ -98,7 +117,6 @@ async fn a_cluster_and_a_machine_live_and_die_under_the_shipped_rbac() {
     assert!(engine.vms().is_empty());
 
     proxy.take_requests();
-    let clusters = Api::<Cluster>::all(client.clone());
     clusters.delete("fleet", &DeleteParams::default()).await.unwrap();
     eventually("the Cluster to go", async || {
         clusters.get_opt("fleet").await.unwrap().is_none().then_some(())

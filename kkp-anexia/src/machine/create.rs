@@ -15,6 +15,13 @@ impl Pass<'_> {
     /// Clears the IDs of a VM that the Engine no longer knows. It stays on record for clean-up, in
     /// case the Engine was wrong.
     pub(super) async fn retire_vm(&mut self) -> Result<()> {
+        let vm = &self.ledger.record.vm;
+        if self.namesakes().await?.contains(vm) {
+            return Err(Error::new(
+                ErrorKind::Unavailable,
+                format!("VM {vm} cannot be read but is still listed, so no other is built yet"),
+            ));
+        }
         let retired = Attempt { vm: self.ledger.record.vm.clone(), ..Attempt::new(Timestamp::now(), []) };
         self.ledger
             .commit(|record| {
@@ -27,19 +34,18 @@ impl Pass<'_> {
 
     /// Deletes what failed tasks left. It stays on record until clean-up has seen it gone.
     async fn discard_remains(&mut self) -> Result<()> {
-        let remains: Vec<_> = self
-            .ledger
-            .record
-            .attempts
-            .iter()
-            .filter(|attempt| attempt.failed)
-            .map(|attempt| attempt.vm.clone())
-            .collect();
-        for vm in remains {
-            self.found(self.engine.deprovision(&vm).await)?;
+        let is_remains = |attempt: &Attempt| attempt.failed && !attempt.vm.is_empty();
+        for attempt in self.ledger.record.attempts.iter().filter(|attempt| is_remains(attempt)) {
+            self.found(self.engine.deprovision(&attempt.vm).await)?;
         }
         self.ledger
-            .commit(|record| record.attempts.iter_mut().for_each(|attempt| attempt.failed = false))
+            .commit(|record| {
+                record
+                    .attempts
+                    .iter_mut()
+                    .filter(|attempt| is_remains(attempt))
+                    .for_each(|attempt| attempt.failed = false);
+            })
             .await
     }
 

@@ -75,12 +75,17 @@ impl Pass<'_> {
             return Ok(None);
         }
         match self.search().await? {
-            Search::Adopted => Ok(None),
+            Search::Found => Ok(None),
             Search::Until(deadline) => {
                 Ok(waiting(format!("the VM of an unclear provision call to appear, until {deadline:.0}")))
             }
             // The attempts stay on record, so a repeated clean-up looks once more.
-            Search::Nothing => self.release_allocation().await.map(|()| Some(Progress::Done(()))),
+            Search::Nothing(silent) => {
+                for vm in silent {
+                    tracing::warn!(%vm, "a VM has this Machine's name but shows no address, so it is left: check whose it is");
+                }
+                self.release_allocation().await.map(|()| Some(Progress::Done(())))
+            }
         }
     }
 

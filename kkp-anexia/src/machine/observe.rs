@@ -12,7 +12,7 @@ use kkp_core::{Error, ErrorKind, Result};
 use kube::ResourceExt;
 
 use super::ledger::Ledger;
-use super::record::{Attempt, Phase};
+use super::record::{Attempt, Phase, Record};
 use crate::EngineClient;
 use crate::engine::{NicInfo, PowerState, TaskState, VmId};
 
@@ -32,10 +32,12 @@ pub(super) enum TaskOutcome {
 }
 
 pub(super) enum Search {
-    Adopted,
+    /// The record has changed.
+    Found,
     /// Nothing yet, but it is too early to give up.
     Until(Timestamp),
-    Nothing,
+    /// With the namesakes that show no address, and so cannot be told from ours.
+    Nothing(Vec<VmId>),
 }
 
 /// Marks an Engine error as terminal, unless a retry may cure it.
@@ -63,9 +65,9 @@ impl Pass<'_> {
                 return self.instance().await;
             } else if record.task.is_empty() {
                 match self.search().await? {
-                    Search::Adopted => {}
+                    Search::Found => {}
                     Search::Until(_) => return creating,
-                    Search::Nothing => return Ok(None),
+                    Search::Nothing(_) => return Ok(None),
                 }
             } else {
                 match self.follow_task().await? {
@@ -101,14 +103,7 @@ impl Pass<'_> {
             Some((TaskState::Running, _)) => return Ok(TaskOutcome::Running),
             Some((TaskState::Failed | TaskState::Cancelled, task)) => {
                 let error = task.failure(&id);
-                let message = error.to_string();
-                let remains = Attempt { vm: task.vm, failed: true, ..Attempt::new(Timestamp::now(), []) };
-                let record_failure = |record: &mut super::record::Record| {
-                    record.clear();
-                    record.attempts.extend(Some(remains.clone()).filter(|remains| !remains.vm.is_empty()));
-                    record.set_phase(Phase::Failed, &message);
-                };
-                self.ledger.commit(record_failure).await?;
+                self.ledger.commit(|record| record.fail(&task.vm, &error.to_string())).await?;
                 return Ok(TaskOutcome::Failed(error));
             }
             Some((TaskState::Done, task)) if !task.vm.is_empty() => {
@@ -128,7 +123,7 @@ impl Pass<'_> {
                             .and_then(|address| address.ip),
                     );
                 }
-                let attempt = Attempt::new(Timestamp::now(), addresses);
+                let attempt = Attempt { task: id.clone(), ..Attempt::new(Timestamp::now(), addresses) };
                 let message = format!("Task {id} names no VM. {}", self.searching(&attempt));
                 self.ledger
                     .commit(|record| {
@@ -172,12 +167,32 @@ impl Pass<'_> {
         Ok(namesakes)
     }
 
+    /// Takes up again a task that the Engine knows after all.
+    async fn recall_task(&mut self, open: &[Attempt]) -> Result<bool> {
+        for attempt in open.iter().filter(|attempt| !attempt.task.is_empty()) {
+            if self
+                .found(self.engine.task(&attempt.task).await)?
+                .is_some_and(|task| task.state() != TaskState::Done || !task.vm.is_empty())
+            {
+                let resume = |record: &mut Record| {
+                    record.settle(attempt);
+                    record.task.clone_from(&attempt.task);
+                };
+                return self.ledger.commit(resume).await.map(|()| true);
+            }
+        }
+        Ok(false)
+    }
+
     /// Adopts the namesake that shows an address of an unsettled attempt.
     pub(super) async fn search(&mut self) -> Result<Search> {
         let (started, attempts) = (Timestamp::now(), self.ledger.record.attempts.clone());
         let (open, known): (Vec<_>, Vec<_>) = attempts.into_iter().partition(|attempt| attempt.vm.is_empty());
         if open.is_empty() {
-            return Ok(Search::Nothing);
+            return Ok(Search::Nothing(Vec::new()));
+        }
+        if self.recall_task(&open).await? {
+            return Ok(Search::Found);
         }
         let mut ids = self.namesakes().await?;
         ids.retain(|id| known.iter().all(|attempt| attempt.vm != *id));
@@ -197,29 +212,30 @@ impl Pass<'_> {
             match matches[..] {
                 [] => {}
                 [vm] if !is_blind => {
-                    self.ledger
-                        .commit(|record| {
-                            record.settle(attempt);
-                            record.vm = vm.into();
-                            record.set_phase(Phase::Provisioned, "Adopted by name and address.");
-                        })
-                        .await?;
-                    return Ok(Search::Adopted);
+                    return self
+                        .ledger
+                        .commit(|record| record.adopt(attempt, &vm.into()))
+                        .await
+                        .map(|()| Search::Found);
                 }
-                _ => {
-                    let advice = "put the right one in status.providerStatus.instanceID, or rename or delete the others";
-                    let message =
-                        format!("it is ambiguous whether the VM is {}: {advice}", matches.join(" or "));
-                    return Err(Error::new(ErrorKind::Failed, message).with_terminal_reason(self.reason));
-                }
+                _ => return Err(ambiguous(&matches).with_terminal_reason(self.reason)),
             }
         }
+        let silent =
+            namesakes.iter().filter(|(_, vm)| vm.nics.iter().flat_map(NicInfo::addresses).next().is_none());
+        let nothing = Search::Nothing(silent.map(|(id, _)| (*id).clone()).collect());
         // Only a search that began after the grace period can end it.
-        Ok(open
-            .iter()
-            .map(|attempt| self.deadline(attempt))
-            .max()
-            .filter(|deadline| started < *deadline)
-            .map_or(Search::Nothing, Search::Until))
+        let deadline =
+            open.iter().filter(|attempt| !attempt.failed).map(|attempt| self.deadline(attempt)).max();
+        Ok(deadline.filter(|deadline| started < *deadline).map_or(nothing, Search::Until))
     }
+}
+
+fn ambiguous(candidates: &[&str]) -> Error {
+    let message = format!(
+        "it is ambiguous which VM, if any, is this Machine's: {}. In status.providerStatus, remove the condition \
+UnsettledAttempts, and put the VM in instanceID if you know it to be this Machine's",
+        candidates.join(", ")
+    );
+    Error::new(ErrorKind::Failed, message)
 }

@@ -89,7 +89,10 @@ pub(super) struct Attempt {
     /// Set if the VM is known, and is not to be adopted.
     #[serde(skip_serializing_if = "VmId::is_empty")]
     pub(super) vm: VmId,
-    /// Whether that VM is what a failed task left.
+    /// Its task, which the Engine did not know when last asked.
+    #[serde(skip_serializing_if = "TaskId::is_empty")]
+    pub(super) task: TaskId,
+    /// Whether its task failed, so that any VM it left is only to be deleted.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(super) failed: bool,
 }
@@ -280,6 +283,39 @@ impl Record {
                 *slot = Slot::default();
             }
         }
+    }
+
+    /// Records that an attempt built this VM.
+    pub(super) fn adopt(&mut self, attempt: &Attempt, vm: &VmId) {
+        if attempt.failed {
+            self.attempts
+                .iter_mut()
+                .filter(|other| *other == attempt)
+                .for_each(|remains| remains.vm.clone_from(vm));
+        } else {
+            self.settle(attempt);
+            self.vm.clone_from(vm);
+            self.set_phase(Phase::Provisioned, "Adopted by name and address.");
+        }
+    }
+
+    /// Ends the present task as failed. What it may have left stays on record, for the last few failures.
+    pub(super) fn fail(&mut self, vm: &VmId, message: &str) {
+        let remains =
+            Attempt { vm: vm.clone(), failed: true, ..Attempt::new(Timestamp::now(), self.bound()) };
+        self.clear();
+        self.attempts
+            .extend(Some(remains).filter(|remains| !remains.vm.is_empty() || !remains.addresses.is_empty()));
+        let nameless = |attempt: &Attempt| attempt.failed && attempt.vm.is_empty();
+        if let Some(oldest) = self
+            .attempts
+            .iter()
+            .position(nameless)
+            .filter(|_| self.attempts.iter().filter(|attempt| nameless(attempt)).count() > 8)
+        {
+            self.attempts.remove(oldest);
+        }
+        self.set_phase(Phase::Failed, message);
     }
 
     /// Forgets the present VM, its tasks and its addresses.

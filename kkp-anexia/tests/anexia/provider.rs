@@ -244,3 +244,30 @@ async fn all_three_generations_of_status_are_resumed() {
     lab.provider.clean_up_and_wait(&lab.context, &lab.machine, PATIENCE).await.unwrap();
     assert_eq!(client.address(&address.id).await.unwrap_err().kind(), ErrorKind::NotFound);
 }
+
+#[tokio::test]
+async fn a_passing_404_builds_no_second_vm() {
+    let mut lab = Lab::new(spec()).await;
+    let not_found = |lab: &Lab, part: &'static str| {
+        lab.engine
+            .proxy()
+            .inject(Rule::new(Fault::status(404)).matching(move |request| request.path.contains(part)))
+    };
+    lab.set_grace(Duration::ZERO);
+    lab.engine.set_timing(|timing| timing.address_lag = Duration::from_secs(3600));
+    lab.create().await.unwrap();
+    not_found(&lab, "progress.json");
+    let id = lab.run().await.unwrap().id;
+    not_found(&lab, "info.json");
+    assert_eq!((lab.run().await.unwrap().id, lab.vm_ids()), (id.clone(), vec![id]));
+}
+
+#[tokio::test]
+async fn what_a_failed_task_left_unnamed_is_deleted_and_never_adopted() {
+    let lab = Lab::new(spec()).await;
+    lab.engine.fail_next_task();
+    lab.run().await.unwrap_err();
+    lab.engine.add_vm("123456-worker", &["10.20.0.2".parse().unwrap()]);
+    let id = lab.run().await.unwrap().id;
+    eventually("one VM", async || (lab.vm_ids() == [id.clone()]).then_some(())).await.unwrap();
+}

@@ -117,6 +117,23 @@ impl CloudController {
         watches.extend(apis.into_iter().map(|api| {
             secrets.watch_secrets(api, Config::default(), |secret| digest(secret.resource_version()))
         }));
+        for name in self.providers.values().flat_map(|provider| provider.published_secrets()) {
+            names::check_name("Secret", &name)?;
+            let (api, by_name) = (
+                Api::<PartialObjectMeta<Secret>>::all(client()),
+                Config::default().fields(&format!("metadata.name={name}")),
+            );
+            // Its creation is the provider's own doing.
+            let affected = |(namespace, name), old: Option<&u64>, _: Option<&u64>| {
+                old.map(|_| Dependency::Secret { namespace, name }).into_iter().collect()
+            };
+            watches.push(Index::default().watch(
+                api,
+                by_name,
+                |secret| digest(secret.resource_version()),
+                affected,
+            ));
+        }
         let reconciler = Cloud { settings: self.clone(), seeds };
         drive(reconciler, (Api::all(client()), Config::default()), watches, &self.options, shutdown).await;
         Ok(())
@@ -176,10 +193,12 @@ impl Cloud {
             duration::parse_or(&context.datacenter().spec.provider_reconciliation_interval, DEFAULT_INTERVAL);
         let malformed =
             || Error::invalid("the datacenter's providerReconciliationInterval is not a duration such as 6h");
-        let interval =
-            provider.reconciles_periodically().then(|| interval.ok_or_else(malformed)).transpose()?;
+        let interval = provider
+            .reconciles_periodically()
+            .then(|| interval.map(|interval| interval.max(Duration::from_secs(1))).ok_or_else(malformed))
+            .transpose()?;
         provider.validate(&context, cluster).await?;
-        let progress = if interval.is_some() && cluster.status.last_provider_reconciliation.is_some() {
+        let progress = if cloud_status::has_been_up(cluster) {
             provider.reconcile(&context, cluster).await?
         } else {
             provider.initialize(&context, cluster).await?
@@ -200,15 +219,41 @@ impl Reconciler for Cloud {
     }
 
     fn fingerprint(&self, cluster: &Cluster) -> u64 {
-        let deletion = cluster.metadata.deletion_timestamp.as_ref().map(|_| cluster.finalizers());
-        digest((to_json(&cluster.spec), &cluster.status.namespace_name, &cluster.status.address.ip, deletion))
+        let is_deleted = cluster.metadata.deletion_timestamp.is_some();
+        digest((
+            to_json(&cluster.spec),
+            &cluster.status.namespace_name,
+            &cluster.status.address.ip,
+            is_deleted,
+        ))
     }
 
     fn dependencies(&self, cluster: &Cluster) -> Vec<Dependency> {
-        let secrets = self.provider(cluster).into_iter().flat_map(|provider| provider.secrets(cluster));
-        let secrets =
-            secrets.map(|secret| Dependency::Secret { namespace: secret.namespace, name: secret.name });
-        secrets.chain([Dependency::Datacenter(cluster.spec.cloud.dc.clone())]).collect()
+        let mut all = vec![Dependency::Datacenter(cluster.spec.cloud.dc.clone())];
+        let Some(provider) = self.provider(cluster) else { return all };
+        for secret in provider.secrets(cluster) {
+            if self
+                .settings
+                .secret_namespaces
+                .as_ref()
+                .is_some_and(|watched| !watched.contains(&secret.namespace))
+            {
+                tracing::warn!(
+                    "a rotation of Secret {}/{} goes unnoticed: add its namespace with `with_secret_namespace`",
+                    secret.namespace,
+                    secret.name
+                );
+            }
+            all.push(Dependency::Secret { namespace: secret.namespace, name: secret.name });
+        }
+        let namespace = &cluster.status.namespace_name;
+        all.extend(
+            provider
+                .published_secrets()
+                .into_iter()
+                .map(|name| Dependency::Secret { namespace: namespace.clone(), name }),
+        );
+        all
     }
 
     async fn failure_domain(&self, cluster: &Cluster) -> String {

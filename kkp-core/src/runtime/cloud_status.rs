@@ -12,6 +12,7 @@ use crate::patch::conditional_diff;
 use crate::remote::call;
 use crate::{Cluster, ClusterUpdater, ErrorKind, KubeUpdater, Result};
 
+const UP: &str = "HealthStatusUp";
 const CONDITION: &str = "CloudControllerReconciledSuccessfully";
 
 pub(super) enum Verdict {
@@ -21,6 +22,11 @@ pub(super) enum Verdict {
     },
     Waiting(String),
     Failed(String),
+}
+
+pub(super) fn has_been_up(cluster: &Cluster) -> bool {
+    cluster.status.last_provider_reconciliation.is_some()
+        || cluster.status.extended_health.cloud_provider_infrastructure == UP
 }
 
 pub(super) async fn write(client: &Client, mut cluster: Cluster, verdict: &Verdict) -> Result<()> {
@@ -49,7 +55,7 @@ fn judged(mut cluster: Cluster, verdict: &Verdict) -> Cluster {
         Verdict::Failed(message) => ("False", "ReconcilingError", clipped(message)),
     };
     if let Verdict::Up { stamp } = verdict {
-        cluster.status.extended_health.cloud_provider_infrastructure = "HealthStatusUp".into();
+        cluster.status.extended_health.cloud_provider_infrastructure = UP.into();
         if *stamp {
             cluster.status.last_provider_reconciliation.clone_from(&now);
         }

@@ -26,6 +26,8 @@ use crate::{Error, ErrorKind, Recovery, Result, lock};
 
 /// An unchanged warning is published again after this long, since the server drops events in an hour.
 const REPEAT_EVENT: Duration = Duration::from_secs(1800);
+/// A provider that asks for no delay must not make the controller spin.
+const SHORTEST_DELAY: Duration = Duration::from_millis(50);
 /// kube's scheduler cannot hold a delay of years.
 const LONGEST_DELAY: Duration = Duration::from_secs(30 * 24 * 3600);
 
@@ -89,6 +91,7 @@ pub fn digest(value: impl Hash) -> u64 {
 struct Tracked {
     fingerprint: u64,
     dependencies: Vec<Dependency>,
+    finalizers: Vec<u64>,
     failures: u32,
     last_event: Option<(u64, Instant)>,
 }
@@ -125,6 +128,13 @@ struct Controller<R: Reconciler> {
     options: ControllerOptions,
     workers: Workers,
     ledger: Mutex<Ledger<R::Object>>,
+}
+
+// The providers outlive the controller, and hear of no deletion while another replica leads.
+impl<R: Reconciler> Drop for Controller<R> {
+    fn drop(&mut self) {
+        lock(&self.ledger).objects.keys().for_each(|key| self.reconciler.forget(&key.name));
+    }
 }
 
 fn key_of<K: Watched>(object: &K) -> ObjectRef<K> {
@@ -230,7 +240,13 @@ impl<R: Reconciler> Controller<R> {
             if is_changed {
                 ledger.insert(key, fingerprint, self.reconciler.dependencies(&object));
             }
-            is_changed
+            // Adding a finalizer is usually our own write. A lost one may be ours to restore, or have been awaited.
+            let finalizers: Vec<_> = object.finalizers().iter().map(digest).collect();
+            let earlier = ledger
+                .objects
+                .get_mut(key)
+                .map(|tracked| std::mem::replace(&mut tracked.finalizers, finalizers.clone()));
+            is_changed || earlier.into_iter().flatten().any(|finalizer| !finalizers.contains(&finalizer))
         };
         objects.into_iter().filter(is_due).collect()
     }
@@ -260,7 +276,9 @@ impl<R: Reconciler> Controller<R> {
             self.reconciler.forget(&key.name);
             return Action::await_change();
         }
-        delay.map_or_else(Action::await_change, |delay| Action::requeue(delay.min(LONGEST_DELAY)))
+        delay.map_or_else(Action::await_change, |delay| {
+            Action::requeue(delay.clamp(SHORTEST_DELAY, LONGEST_DELAY))
+        })
     }
 
     async fn pass(&self, object: &R::Object) -> Option<Duration> {

@@ -195,3 +195,18 @@ async fn a_secret_in_use_is_kept_and_later_listed_as_an_orphan() {
         json!([{"namespace": "sharing", "name": secret}])
     );
 }
+
+#[tokio::test]
+async fn partial_credentials_wait_for_the_secret_that_has_the_rest() {
+    let shard = Shard::new("early").await;
+    let mut block = shard.reference("late");
+    block["accessKeyID"] = "id".into();
+    shard.manager.migrate(&shard.add("early", "alibaba", block.clone()).await).await.unwrap_err();
+    assert_eq!(shard.cloud("early").await["alibaba"], block);
+    shard.put("early", "late", json!({"accessKeySecret": "s"})).await;
+    shard.manager.migrate(&shard.clusters.get("early").await.unwrap()).await.unwrap();
+    assert_eq!(
+        shard.data("early", "credential-alibaba-early").await,
+        json!({"accessKeyId": "id", "accessKeySecret": "s"})
+    );
+}

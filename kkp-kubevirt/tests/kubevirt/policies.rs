@@ -72,7 +72,10 @@ async fn other_failures_do_not_hold_up_the_policies_but_volumes_wait_for_them() 
     f.infra_proxy.inject(refuse("/roles"));
     f.infra_proxy.inject(refuse("/virtualmachine"));
     assert!(f.try_reconcile().await.unwrap_err().to_string().contains("Role cluster-siblings/kubevirt-csi"));
-    assert!(f.objects().await.contains_key("NetworkPolicy/cluster-isolation"));
+    assert!(
+        f.objects().await.contains_key("NetworkPolicy/cluster-isolation")
+            && f.csi_kubeconfig().await.is_some()
+    );
 
     let f = Fixture::new("unisolated").await;
     f.infra_proxy.inject(refuse("/networkpolicies"));

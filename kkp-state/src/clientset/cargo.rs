@@ -134,7 +134,11 @@ impl Cargo {
                 .and_then(|store| old_places.iter().find_map(|old| old.relative(&store)));
             match inner.filter(|inner| !inner.is_empty()).zip(new_base) {
                 Some((inner, base)) => *url = base.join(&inner)?.to_string(),
-                None => self.left_behind.push(skipped("Backups", url, "both clusters name this backupStore")),
+                None => self.left_behind.push(skipped(
+                    "Backups",
+                    url,
+                    "both clusters name this backupStore; change one before deleting the other",
+                )),
             }
         }
         let discovery = Some(discovery_store(&self.cluster)).filter(|url| !url.is_empty());
@@ -153,6 +157,13 @@ impl Cargo {
                 "SSHCredential",
                 &ssh::parse(key.as_bytes())?.1,
                 "the REST back end holds one key",
+            ));
+        }
+        if self.cluster.spec.config_base.is_empty() {
+            self.left_behind.push(skipped(
+                "Field",
+                "spec.configBase",
+                "none was given for the copy; kOps needs one to update or delete it",
             ));
         }
         if self.cluster.spec.config_base.is_empty() && !std::mem::take(&mut self.addons).is_empty() {

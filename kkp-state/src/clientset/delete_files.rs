@@ -1,6 +1,7 @@
 //! Works out which files go with a cluster. Only what is known to be kOps' and this cluster's does.
 
-use kkp_core::__private::found;
+use kkp_core::__private::model::Field;
+use kkp_core::__private::{found, yaml};
 use kkp_core::Result;
 use kube::ResourceExt;
 use kube::core::Selector;
@@ -8,9 +9,10 @@ use kube::core::Selector;
 use super::Clientset;
 use super::delete::{DeletePlan, Target};
 use super::places::Store;
-use crate::Cluster;
 use crate::backend::{Backend, files};
+use crate::model::ClusterSpec;
 use crate::vfs::VfsPath;
+use crate::{Cluster, Listing};
 
 const KNOWN_FILES: [&str; 4] = ["config", "cluster.spec", "cluster-completed.spec", "kops-version.txt"];
 const KNOWN_FOLDERS: [&str; 8] =
@@ -61,7 +63,7 @@ impl Clientset {
         for place in apart.into_iter().chain(&folder) {
             let is_own_folder = folder.as_ref().is_some_and(|folder| folder.is_same(place));
             let overlaps = |theirs: &VfsPath| {
-                !is_own_folder && (place.relative(theirs).is_some() || theirs.is_same(place))
+                !is_own_folder && (place.relative(theirs).or(theirs.relative(place)).is_some())
             };
             let shared = others
                 .iter()
@@ -114,12 +116,24 @@ impl Clientset {
 
     /// The places that the store's other clusters name, as far as they can be opened.
     async fn places_of_others(&self, name: &str) -> Result<Vec<(String, VfsPath)>> {
-        let others = self
-            .list_clusters(&Selector::default())
-            .await?
-            .items
-            .into_iter()
-            .filter(|other| other.name_any() != name);
+        let Listing { mut items, broken } = self.list_clusters(&Selector::default()).await?;
+        // A config that cannot be used may still name its places.
+        for folder in broken.iter().filter_map(|entry| self.folder(&entry.name).ok().flatten()) {
+            let Some(file) = folder.child("config")?.read().await.ok().flatten() else { continue };
+            for document in yaml::read(&file.content, folder.settings.limits).into_iter().flatten().take(1) {
+                let mut spec = ClusterSpec::from_json(document.value["spec"].clone());
+                for (key, url) in [
+                    ("base", &mut spec.config_base),
+                    ("keypairs", &mut spec.key_store),
+                    ("secrets", &mut spec.secret_store),
+                ] {
+                    // v1alpha3 has them here.
+                    url.push_str(document.value["spec"]["configStore"][key].as_str().unwrap_or_default());
+                }
+                items.push(Cluster::new(folder.name(), spec));
+            }
+        }
+        let others = items.into_iter().filter(|other| other.name_any() != name);
         let places = |other: Cluster| {
             let urls = [
                 &other.spec.config_base,

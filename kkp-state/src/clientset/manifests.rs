@@ -22,8 +22,22 @@ fn owner<T: Document>(object: &T) -> Result<&str> {
     object.labels().get(CLUSTER_LABEL).map(String::as_str).ok_or_else(missing)
 }
 
-async fn rehearse<T: Document>(collection: &Collection<T>, object: &T, is_new: bool) -> Result<()> {
-    if !is_new {
+#[derive(Clone, Copy, PartialEq)]
+enum Mode {
+    Create,
+    Replace,
+    Either,
+}
+
+impl Mode {
+    async fn creates<T: Document>(self, collection: &Collection<T>, object: &T) -> Result<bool> {
+        Ok(self == Self::Create
+            || (self == Self::Either && collection.find(&object.name_any()).await?.is_none()))
+    }
+}
+
+async fn rehearse<T: Document>(collection: &Collection<T>, object: &T, mode: Mode) -> Result<()> {
+    if !mode.creates(collection, object).await? {
         return collection
             .rules
             .admit(object.clone(), Some(&collection.stored(&object.name_any()).await?))
@@ -38,9 +52,9 @@ async fn write<T: Document>(
     collection: &Collection<T>,
     object: &T,
     cluster: Option<&str>,
-    is_new: bool,
+    mode: Mode,
 ) -> Result<Change> {
-    let outcome = if is_new {
+    let outcome = if mode.creates(collection, object).await? {
         collection.create(object).await.map(|_| Outcome::Created)?
     } else {
         let before = collection.stored(&object.name_any()).await?.resource_version();
@@ -59,29 +73,35 @@ impl Clientset {
     ///
     /// In the report, the cluster's name stands in the place of a namespace.
     pub async fn create_manifest(&self, manifest: &Manifest) -> Result<Report> {
-        self.apply(manifest, true).await
+        self.apply(manifest, Mode::Create).await
     }
 
     /// Overwrites the stored objects with a manifest's, as `kops replace -f` does. If any is invalid or
     /// missing, nothing is written. Objects that the manifest does not have are left alone.
     pub async fn replace_manifest(&self, manifest: &Manifest) -> Result<Report> {
-        self.apply(manifest, false).await
+        self.apply(manifest, Mode::Replace).await
     }
 
-    async fn apply(&self, manifest: &Manifest, is_new: bool) -> Result<Report> {
-        let owners = self.check_manifest(manifest, is_new).await?;
+    /// Creates the objects that are missing and overwrites the others, as `kops replace --force -f` does.
+    /// This also finishes a [`create_manifest`](Self::create_manifest) that was interrupted.
+    pub async fn apply_manifest(&self, manifest: &Manifest) -> Result<Report> {
+        self.apply(manifest, Mode::Either).await
+    }
+
+    async fn apply(&self, manifest: &Manifest, mode: Mode) -> Result<Report> {
+        let owners = self.check_manifest(manifest, mode).await?;
         let mut report = Report::new();
         let written = async {
             for cluster in &manifest.clusters {
-                report.push(write(&self.clusters(&UpdateOptions::new()), cluster, None, is_new).await?);
+                report.push(write(&self.clusters(&UpdateOptions::new()), cluster, None, mode).await?);
             }
             for group in &manifest.instance_groups {
                 report.push(
-                    write(&self.instance_groups(owner(group)?)?.groups, group, Some(owner(group)?), is_new)
+                    write(&self.instance_groups(owner(group)?)?.groups, group, Some(owner(group)?), mode)
                         .await?,
                 );
             }
-            let outcome = if is_new { Outcome::Created } else { Outcome::Updated };
+            let outcome = if mode == Mode::Create { Outcome::Created } else { Outcome::Updated };
             for (credential, cluster) in manifest
                 .ssh_credentials
                 .iter()
@@ -111,7 +131,7 @@ impl Clientset {
     }
 
     /// Returns the clusters that the manifest has or refers to.
-    async fn check_manifest(&self, manifest: &Manifest, is_new: bool) -> Result<BTreeMap<String, Cluster>> {
+    async fn check_manifest(&self, manifest: &Manifest, mode: Mode) -> Result<BTreeMap<String, Cluster>> {
         if *manifest == Manifest::default() {
             return Err(Error::invalid("the manifest has no objects"));
         }
@@ -127,13 +147,17 @@ impl Clientset {
             let name = cluster.name_any();
             checks.extend([
                 once(format!("Cluster {name}")),
-                rehearse(&self.clusters(&UpdateOptions::new()), cluster, is_new).await,
+                rehearse(&self.clusters(&UpdateOptions::new()), cluster, mode).await,
             ]);
-            if let (Backend::Rest(client), true) = (&self.backend, is_new && checks.iter().all(Result::is_ok))
+            if let (Backend::Rest(client), true) =
+                (&self.backend, mode != Mode::Replace && checks.iter().all(Result::is_ok))
             {
                 let home = crate::backend::namespace::Home::of(client, &name)?;
                 checks.push(once(format!("clusters for the namespace {}", home.namespace)));
-                checks.push(home.residents().await?.1.map_or(Ok(()), |other| Err(home.shared_with(&other))));
+                checks.push(match home.residents().await? {
+                    (false, Some(other)) => Err(home.shared_with(&other)),
+                    _ => Ok(()),
+                });
             }
             owners.insert(name, cluster.clone());
         }
@@ -150,7 +174,7 @@ impl Clientset {
             let check = async {
                 group.check_types()?;
                 once(format!("InstanceGroup {}/{}", owner(group)?, group.name_any()))?;
-                rehearse(&self.instance_groups(owner(group)?)?.groups, group, is_new).await
+                rehearse(&self.instance_groups(owner(group)?)?.groups, group, mode).await
             };
             checks.push(check.await);
         }

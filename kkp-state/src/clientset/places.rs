@@ -72,18 +72,29 @@ impl Clientset {
                 return Ok(Some(format!("{place} belongs to the cluster {top}")));
             }
         }
-        let config = place.child("config")?;
-        let Some(file) = (if look_inside { config.read().await? } else { None }) else { return Ok(None) };
-        let named = files::decode::<Cluster>(&config, &file.content)
-            .ok()
-            .map(|named| named.metadata.name.unwrap_or_else(|| place.name().into()));
-        Ok(match (named, self.folder(cluster)?) {
-            (Some(other), _) if other != cluster => Some(format!("{place} belongs to the cluster {other}")),
-            (Some(_), Some(folder)) if !folder.is_same(place) => {
-                Some(format!("{place} belongs to the cluster of this name in another store"))
-            }
-            _ => None,
-        })
+        if !look_inside {
+            return Ok(None);
+        }
+        // A `keyStore` or `secretStore` usually lies one level below its cluster's `config`.
+        let (own, above) =
+            (self.folder(cluster)?, place.parent().filter(|_| ["pki", "secrets"].contains(&place.name())));
+        for folder in [place].into_iter().chain(&above) {
+            let config = folder.child("config")?;
+            let Some(file) = config.read().await? else { continue };
+            let owner = match files::decode::<Cluster>(&config, &file.content)
+                .map(|named| named.metadata.name.unwrap_or_else(|| folder.name().into()))
+            {
+                Ok(other) if other != cluster => format!("the cluster {other}"),
+                Ok(_) if own.as_ref().is_some_and(|own| own.is_same(folder)) => continue,
+                Ok(_) => "the cluster of this name in another store".into(),
+                Err(_) if String::from_utf8_lossy(&file.content).contains("Cluster") => {
+                    "a cluster whose config cannot be read".into()
+                }
+                Err(_) => continue,
+            };
+            return Ok(Some(format!("{place} belongs to {owner}")));
+        }
+        Ok(None)
     }
 }
 

@@ -67,6 +67,12 @@ impl VfsPath {
         self.relative(other).is_some_and(|rest| rest.is_empty())
     }
 
+    pub(crate) fn parent(&self) -> Option<Self> {
+        let mut above = self.clone();
+        above.location.key = self.location.key.rsplit_once('/')?.0.into();
+        Some(above)
+    }
+
     pub(crate) fn name(&self) -> &str {
         self.location.key.rsplit('/').next().unwrap_or_default()
     }

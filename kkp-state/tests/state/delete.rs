@@ -159,3 +159,27 @@ async fn names_that_share_a_namespace_never_touch_each_other() {
     let namespace = Api::<Namespace>::all(plane.client().unwrap()).get("a-b-example-com").await.unwrap();
     assert!(namespace.metadata.deletion_timestamp.is_none(), "the SDK did not make this namespace");
 }
+
+#[tokio::test]
+async fn no_other_stores_cluster_and_no_neighbour_loses_its_files() {
+    let (original, folder, api) = (Folder::new().await, Folder::new().await, rest(&VfsContext::new()).await);
+    let exported = populate(&original.store, "exported.example.com", |_| ()).await;
+    api.create_cluster(&exported).await.unwrap();
+    assert!(delete(&api, "exported.example.com").await.unwrap_err().to_string().contains("in another store"));
+
+    original.put("next/config", "{apiVersion: kops.k8s.io/v1alpha3, kind: Cluster}");
+    let neighbour = json!({"apiVersion": "kops.k8s.io/v1alpha3", "kind": "Cluster", "spec": {"configStore": {"base": original.url("shared")}}});
+    folder.put("neighbour.example.com/config", to_yaml(&neighbour));
+    for (field, place) in
+        [("configBase", "next"), ("keyStore", "exported.example.com/pki"), ("secretStore", "shared/vault")]
+    {
+        let mut thief = json!(sample_cluster("thief.example.com"));
+        thief["spec"][field] = json!(original.url(place));
+        folder.put("thief.example.com/config", to_yaml(&thief));
+        assert!(
+            delete(&folder.store, "thief.example.com").await.unwrap_err().to_string().contains("refusing"),
+            "{place}"
+        );
+    }
+    assert_eq!(original.files().await.len(), 7);
+}

@@ -81,6 +81,12 @@ async fn a_manifest_is_checked_whole_before_anything_is_written() {
     assert!(
         folder.store.create_manifest(&manifest()).await.unwrap_err().to_string().contains("exists already")
     );
+    folder.store.instance_groups("a.example.com").unwrap().delete("nodes").await.unwrap();
+    let resumed = folder.store.apply_manifest(&manifest()).await.unwrap();
+    assert_eq!(
+        [&resumed[0].outcome, &resumed[1].outcome],
+        [&kkp_core::Outcome::Unchanged, &kkp_core::Outcome::Created]
+    );
 }
 
 #[tokio::test]
