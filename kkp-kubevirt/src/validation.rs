@@ -12,7 +12,6 @@ use kkp_core::seed::KubevirtDatacenter;
 use kkp_core::{Cluster, Datacenter, Error, Result};
 use kube::ResourceExt;
 use serde::Deserialize;
-use url::Url;
 
 use crate::{layout, policies};
 
@@ -68,9 +67,7 @@ fn check_cluster(cluster: &Cluster) -> Result<()> {
         if !names.insert(&volume.name) {
             found.duplicate(path("name"), format!("{} is listed twice", volume.name));
         }
-        let url =
-            Url::parse(&volume.url).ok().filter(|url| url.has_host() && volume.url.trim() == volume.url);
-        if !url.is_some_and(|url| ["http", "https", "gs"].contains(&url.scheme())) {
+        if !is_image_url(&volume.url) {
             found.invalid(path("url"), "must be an http, https or gs URL");
         }
         if !bytes(&volume.size).is_some_and(|bytes| bytes >= 1024.0 * 1024.0) {
@@ -85,6 +82,17 @@ fn check_cluster(cluster: &Cluster) -> Result<()> {
         found.invalid("status.address.ip", "must be an IP address");
     }
     found.finish(format_args!("Cluster {}", cluster.name_any()))
+}
+
+fn is_image_url(url: &str) -> bool {
+    let (scheme, rest) = url.split_once("://").unwrap_or_default();
+    let host = rest.split(['/', '?', '#']).next().unwrap_or_default();
+    let is_known = ["http", "https", "gs"].iter().any(|known| scheme.eq_ignore_ascii_case(known));
+    is_known
+        && !host.is_empty()
+        && !host.contains(' ')
+        && !url.ends_with(' ')
+        && !url.contains(char::is_control)
 }
 
 /// The approximate value of a Kubernetes quantity.

@@ -21,6 +21,40 @@ async fn until_up(seed: &ControlPlane, name: &str) -> Cluster {
     eventually(name, async || clusters.get(name).await.ok().filter(is_up)).await.unwrap()
 }
 
+async fn builds_and_deletes_a_machine(seed: &ControlPlane, engine: &Sim) {
+    let token = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "machine-controller-anexia", "namespace": "kube-system"}, "stringData": {"token": Sim::TOKEN}});
+    seed.apply(&token.to_string()).await.unwrap();
+    let spec = AnexiaSpec::new(
+        Sim::LOCATION,
+        TemplateSpec::id(Sim::TEMPLATE),
+        2,
+        4096,
+        DiskSpec::new(20),
+        NetworkSpec::new(Sim::VLAN),
+    );
+    let spec = spec.with_token(ConfigVarString::from_secret(KeyRef::new(
+        "kube-system",
+        "machine-controller-anexia",
+        "token",
+    )));
+    let (machines, mut machine) = (
+        Api::namespaced(seed.client().unwrap(), "kube-system"),
+        Machine::new("kube-system", "worker", spec.into()),
+    );
+    machine.labels_mut().insert("machine.k8s.io/controller".into(), "kkp".into());
+    machines.create(&PostParams::default(), &machine).await.unwrap();
+    eventually("an address", async || machines.get("worker").await.ok()?.status.addresses.pop())
+        .await
+        .unwrap();
+    machines.delete("worker", &DeleteParams::default()).await.unwrap();
+    eventually("the Machine to go", async || {
+        machines.get_opt("worker").await.unwrap().is_none().then_some(())
+    })
+    .await
+    .unwrap();
+    assert!(engine.vms().is_empty());
+}
+
 #[tokio::test]
 async fn a_cluster_and_a_machine_live_and_die_under_the_shipped_rbac() {
     let (seed, infra, engine) =
@@ -86,35 +120,7 @@ async fn a_cluster_and_a_machine_live_and_die_under_the_shipped_rbac() {
     .await
     .unwrap();
 
-    let token = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "machine-controller-anexia", "namespace": "kube-system"}, "stringData": {"token": Sim::TOKEN}});
-    seed.apply(&token.to_string()).await.unwrap();
-    let spec = AnexiaSpec::new(
-        Sim::LOCATION,
-        TemplateSpec::id(Sim::TEMPLATE),
-        2,
-        4096,
-        DiskSpec::new(20),
-        NetworkSpec::new(Sim::VLAN),
-    );
-    let spec = spec.with_token(ConfigVarString::from_secret(KeyRef::new(
-        "kube-system",
-        "machine-controller-anexia",
-        "token",
-    )));
-    let (machines, mut machine) =
-        (Api::namespaced(client.clone(), "kube-system"), Machine::new("kube-system", "worker", spec.into()));
-    machine.labels_mut().insert("machine.k8s.io/controller".into(), "kkp".into());
-    machines.create(&PostParams::default(), &machine).await.unwrap();
-    eventually("an address", async || machines.get("worker").await.ok()?.status.addresses.pop())
-        .await
-        .unwrap();
-    machines.delete("worker", &DeleteParams::default()).await.unwrap();
-    eventually("the Machine to go", async || {
-        machines.get_opt("worker").await.unwrap().is_none().then_some(())
-    })
-    .await
-    .unwrap();
-    assert!(engine.vms().is_empty());
+    builds_and_deletes_a_machine(&seed, &engine).await;
 
     proxy.take_requests();
     clusters.delete("fleet", &DeleteParams::default()).await.unwrap();

@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use http::Uri;
 use kube::config::{AuthInfo, Cluster};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
-use url::Url;
 
 use super::{Connection, KubeconfigLoader};
 use crate::{Error, Result, text};
@@ -142,11 +142,14 @@ fn server(cluster: &Entry<'_>, user: &Entry<'_>) -> Result<String> {
         Some((scheme, rest)) => format!("{}://{rest}", scheme.to_ascii_lowercase()),
         None => format!("{}://{given}", if tls { "https" } else { "http" }),
     };
-    match Url::parse(&server) {
-        Ok(url) if !url.username().is_empty() || url.password().is_some() => {
+    match server.parse::<Uri>() {
+        Ok(url) if url.authority().is_some_and(|authority| authority.as_str().contains('@')) => {
             Err(Error::invalid("`server` holds a user name or password; put credentials under `users`"))
         }
-        Ok(url) if matches!(url.scheme(), "http" | "https") && !server.contains(char::is_whitespace) => {
+        Ok(url)
+            if matches!(url.scheme_str(), Some("http" | "https"))
+                && url.host().is_some_and(|host| !host.is_empty()) =>
+        {
             Ok(server)
         }
         _ => Err(Error::invalid("`server` is not an http or https URL")),
