@@ -7,9 +7,12 @@ pub mod spec;
 
 pub use cloud::AnexiaCloudProvider;
 pub use engine::{EngineClient, EngineConfig};
+pub use kkp_core::MemoryUpdater;
 pub use kkp_core::machine::{Instance, InstanceStatus, MachineContext, UserData};
 pub use kkp_core::{
-    self, Error, ErrorKind, Machine, MachineProvider, Progress, Result, k8s_openapi, kube, secrecy,
+    self, Error, ErrorKind, Machine, MachineProvider, Progress, Recovery, Result, async_trait, k8s_openapi,
+    kube, secrecy, serde_json,
 };
+pub use kkp_credentials::MemorySecrets;
 pub use machine::AnexiaMachineProvider;
 pub use {futures, kkp_credentials, url};

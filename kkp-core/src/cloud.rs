@@ -68,7 +68,8 @@ pub trait CloudProvider: Send + Sync {
         Vec::new()
     }
 
-    /// Drops whatever is cached for the Cluster of this name, which is gone.
+    /// Drops whatever is cached for the Cluster of this name. Call it for one that is gone or no longer
+    /// yours; a finished [`clean_up`](Self::clean_up) needs no such call.
     fn forget(&self, _cluster: &str) {}
 }
 

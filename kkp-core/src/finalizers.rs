@@ -21,3 +21,15 @@ pub fn remove(object: &mut impl Resource, finalizer: &str) {
         finalizers.retain(|present| present != finalizer);
     }
 }
+
+/// The KKP finalizer, if any is left, whose nodes, load balancers or volumes still live on the Cluster's
+/// cloud infrastructure. That must not be removed before they are.
+pub fn blocking_cloud_clean_up(cluster: &crate::Cluster) -> Option<&'static str> {
+    [
+        "kubermatic.k8c.io/delete-nodes",
+        "kubermatic.k8c.io/cleanup-in-cluster-lb",
+        "kubermatic.k8c.io/cleanup-in-cluster-pv",
+    ]
+    .into_iter()
+    .find(|finalizer| has(cluster, finalizer))
+}

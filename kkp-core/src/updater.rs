@@ -200,7 +200,12 @@ fn store<K: Resource<DynamicType = ()> + Clone>(
 
 fn stored<'a, K: Updatable>(objects: &'a BTreeMap<String, K>, object: &K) -> Result<&'a K> {
     let name = describe(object);
-    objects.get(&name).ok_or_else(|| Error::new(ErrorKind::NotFound, format!("{name} does not exist")))
+    objects.get(&name).ok_or_else(|| {
+        Error::new(
+            ErrorKind::NotFound,
+            format!("{name} is not in the MemoryUpdater: it is gone, or was never inserted"),
+        )
+    })
 }
 
 #[async_trait]

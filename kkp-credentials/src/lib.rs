@@ -14,7 +14,10 @@ mod resolver;
 mod source;
 mod table;
 
-pub use kkp_core::{self, Cluster, Error, ErrorKind, Result, async_trait, k8s_openapi, kube, secrecy};
+pub use kkp_core::{
+    self, Cluster, Error, ErrorKind, Progress, Reconciled, Recovery, Report, Result, async_trait,
+    k8s_openapi, kube, secrecy, serde_json,
+};
 pub use manager::{CredentialsManager, FINALIZER, MIRROR_NAME};
 pub use namespaces::CredentialNamespaces;
 pub use providers::Credentials;

@@ -14,10 +14,12 @@ mod validation;
 
 pub use csi::CSI_SECRET_NAME;
 pub use infra::InfraClient;
+pub use kkp_core::cluster::{CloudSpec, KubevirtCloudSpec};
 pub use kkp_core::kubeconfig::{Connection, KubeconfigLoader};
+pub use kkp_core::seed::KubevirtDatacenter;
 pub use kkp_core::{
-    self, CloudContext, CloudProvider, Cluster, Datacenter, Error, ErrorKind, Progress, Reconciled, Report,
-    Result, Seed, k8s_openapi, kube, secrecy, serde_json,
+    self, CloudContext, CloudProvider, Cluster, Datacenter, Error, ErrorKind, Progress, Reconciled, Recovery,
+    Report, Result, Seed, async_trait, k8s_openapi, kube, secrecy, serde_json,
 };
 pub use kkp_credentials;
 pub use provider::{FINALIZER, KubevirtProvider};

@@ -314,11 +314,9 @@ impl CloudProvider for KubevirtProvider {
         if live
             .is_some_and(|live| finalizers::has(&live, FINALIZER) || finalizers::has(&live, CLONER_FINALIZER))
         {
-            if finalizers::has(&cluster, BACKUP_FINALIZER) {
-                return Ok(Progress::waiting(
-                    format!("the finalizer {BACKUP_FINALIZER} to be removed"),
-                    RECHECK,
-                ));
+            let backups = finalizers::has(&cluster, BACKUP_FINALIZER).then_some(BACKUP_FINALIZER);
+            if let Some(first) = finalizers::blocking_cloud_clean_up(&cluster).or(backups) {
+                return Ok(Progress::waiting(format!("the finalizer {first} to be removed"), RECHECK));
             }
             cluster.check_types()?;
             if !cluster.status.namespace_name.is_empty() {

@@ -4,7 +4,7 @@ use std::pin::pin;
 use std::time::Duration;
 
 use futures::TryStreamExt;
-use k8s_openapi::api::authentication::v1::TokenRequest;
+
 use k8s_openapi::api::core::v1::{Secret, ServiceAccount};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kkp_core::__private::remote::within;
@@ -14,7 +14,8 @@ use kkp_core::{Change, Error, ErrorKind, Outcome, Result};
 use kube::ResourceExt;
 use kube::api::{DynamicObject, PostParams, WatchEvent, WatchParams};
 use secrecy::SecretString;
-use serde_json::json;
+use serde::Deserialize;
+use serde_json::{Value, json};
 
 use crate::InfraClient;
 use crate::layout::object;
@@ -111,13 +112,14 @@ impl InfraClient {
         let (api, params) = (self.api::<ServiceAccount>(namespace)?, PostParams::default());
         let request = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "spec": {"expirationSeconds": ttl.as_secs()}});
         let action = format!("request a token for ServiceAccount {namespace}/{account}");
-        let reply: TokenRequest =
+        // The typed reply's fields are optional in some Kubernetes versions only.
+        let reply: Value =
             self.call(&action, api.create_subresource("token", account, &params, &request)).await?;
-        let status = reply.status.unwrap_or_default();
+        let (token, expiry) = (reply["status"]["token"].as_str(), &reply["status"]["expirationTimestamp"]);
         let empty = || Error::new(ErrorKind::Unavailable, format!("cannot {action}: the reply has no token"));
         Ok((
-            status.token.filter(|token| !token.is_empty()).ok_or_else(empty)?.into(),
-            status.expiration_timestamp,
+            token.filter(|token| !token.is_empty()).ok_or_else(empty)?.into(),
+            Time::deserialize(expiry).ok(),
         ))
     }
 

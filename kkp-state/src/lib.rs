@@ -14,7 +14,8 @@ pub use clientset::{
     SecretStore, SshCredentials, UpdateOptions,
 };
 pub use kkp_core::{
-    self, Environment, Error, ErrorKind, Report, Result, async_trait, k8s_openapi, kube, secrecy, serde_json,
+    self, Environment, Error, ErrorKind, Recovery, Report, Result, async_trait, k8s_openapi, kube, secrecy,
+    serde_json,
 };
 pub use kube::core::Selector;
 pub use manifest::Manifest;

@@ -70,7 +70,7 @@ impl Manifest {
             ("kops.k8s.io" | "kops", _) => {
                 return Err(Error::new(
                     ErrorKind::Unsupported,
-                    "of kOps' kinds, a manifest may have Cluster, InstanceGroup and SSHCredential",
+                    "its kind must be Cluster, InstanceGroup or SSHCredential",
                 ));
             }
             (_, "InstanceGroup" | "SSHCredential") if !version.contains('/') || version.contains("kops") => {

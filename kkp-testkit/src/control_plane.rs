@@ -32,7 +32,7 @@ pub struct ControlPlane {
 }
 
 impl ControlPlane {
-    /// Starts a control plane of its own, in about five seconds.
+    /// Starts a control plane of its own, in about five seconds. It has no CRDs until [`install`](Self::install).
     pub async fn start() -> Result<Self> {
         despite_port_races(Self::launch).await
     }

@@ -129,9 +129,10 @@ impl EngineClient {
         name: &str,
         build: Option<&str>,
     ) -> Result<Template> {
-        let named = self.templates(location).await?.into_iter().filter(|template| template.name == name);
+        let all = self.templates(location).await?;
+        let named = all.iter().filter(|template| template.name == name);
         let build = build.filter(|build| !["", "latest"].contains(build));
-        let rank = |template: &Template| match build {
+        let rank = |template: &&Template| match build {
             Some(build) => (template.build == build).then_some(0),
             None => template
                 .build
@@ -140,9 +141,14 @@ impl EngineClient {
                 .parse::<u64>()
                 .ok(),
         };
-        named.filter(|template| rank(template).is_some()).max_by_key(rank).ok_or_else(|| {
+        named.filter(|template| rank(template).is_some()).max_by_key(rank).cloned().ok_or_else(|| {
+            let names: std::collections::BTreeSet<_> =
+                all.iter().map(|template| template.name.as_str()).collect();
             let build = build.map(|build| format!(" of build {build:?}")).unwrap_or_default();
-            Error::new(ErrorKind::NotFound, format!("location {location} has no template {name:?}{build}"))
+            Error::new(
+                ErrorKind::NotFound,
+                format!("location {location} has no template {name:?}{build}; its names are {names:?}"),
+            )
         })
     }
 

@@ -237,16 +237,17 @@ impl Transport {
             .into_iter()
             .flatten()
             .map(|(field, fault)| format!("{field}: {fault}"));
-        let mut said: Vec<_> =
+        let said: Vec<_> =
             reply["error"]["message"].as_str().map(String::from).into_iter().chain(faults).collect();
+        let mut said =
+            Vec::from_iter(Some(call.discreet(&said.join("; "), token)).filter(|text| !text.is_empty()));
         match status.as_u16() {
             401 | 403 => said.push("check the Anexia token".into()),
             300..=399 => said.push("redirects are not followed; check the Engine's URL".into()),
             _ if said.is_empty() => said.push("its reply gives no reason".into()),
             _ => {}
         }
-        let message =
-            format!("the Engine answered HTTP {status}: {}", call.discreet(&said.join("; "), token));
+        let message = format!("the Engine answered HTTP {status}: {}", said.join("; "));
         let mut error = Error::from_http_status(status.as_u16(), message);
         if status == 409 {
             // It means "not ready yet" here.

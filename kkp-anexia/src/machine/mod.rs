@@ -27,7 +27,8 @@ use crate::{EngineClient, EngineConfig};
 
 const TOKEN_VARIABLE: &str = "ANEXIA_TOKEN";
 
-/// The Anexia [`MachineProvider`]. It never builds a VM twice, and never leaves one behind.
+/// The Anexia [`MachineProvider`]. As long as the Machine's status survives, it neither builds a VM
+/// twice nor leaves one behind.
 ///
 /// The Engine has no idempotency key, and a provision call that fails may still build the VM. So the
 /// intent is saved on the Machine first, with its `resourceVersion`, and of two racing processes only
@@ -147,7 +148,7 @@ impl AnexiaMachineProvider {
             {
                 found.required(
                     format!("{PATH}.token"),
-                    format!("it or the variable {TOKEN_VARIABLE} is required"),
+                    format!("is required, unless the resolver sees the variable {TOKEN_VARIABLE}"),
                 );
             }
             found.finish(subject(machine))?;

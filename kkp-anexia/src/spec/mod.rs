@@ -24,7 +24,7 @@ use serde_json::{Value, json};
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct AnexiaSpec {
-    /// The Engine token. If it is empty, the variable `ANEXIA_TOKEN` is used.
+    /// The Engine token. If it is empty, `ANEXIA_TOKEN` is used, if the provider's resolver sees it.
     pub token: ConfigVarString,
     /// The location's identifier.
     pub location: ConfigVarString,

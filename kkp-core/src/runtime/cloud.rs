@@ -22,12 +22,6 @@ use crate::{
 };
 
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(6 * 3600);
-/// What these finalizers clean up lives on the provider's infrastructure.
-const GO_FIRST: [&str; 3] = [
-    "kubermatic.k8c.io/delete-nodes",
-    "kubermatic.k8c.io/cleanup-in-cluster-lb",
-    "kubermatic.k8c.io/cleanup-in-cluster-pv",
-];
 
 /// Drives [`CloudProvider`]s for the Clusters of one Seed, and leaves those of other providers alone.
 ///
@@ -178,7 +172,7 @@ impl Cloud {
         cluster: &Cluster,
     ) -> Result<(Progress<Reconciled>, Option<Duration>)> {
         if cluster.metadata.deletion_timestamp.is_some() {
-            if let Some(first) = GO_FIRST.iter().find(|finalizer| finalizers::has(cluster, finalizer)) {
+            if let Some(first) = finalizers::blocking_cloud_clean_up(cluster) {
                 return Ok((
                     Progress::waiting(format!("the finalizer {first} to be removed"), Duration::from_secs(5)),
                     None,

@@ -7,13 +7,15 @@ use serde_json::json;
 use crate::fixture::Fixture;
 
 #[tokio::test]
-async fn it_waits_for_backups_and_leaves_other_finalizers() {
+async fn it_waits_for_backups_and_nodes_and_leaves_other_finalizers() {
     let f = Fixture::new("backups").await;
     f.reconcile().await;
-    let stale = f.cluster().await;
+    let (stale, nodes) = (f.cluster().await, "kubermatic.k8c.io/delete-nodes");
     let kept = [FINALIZER, "kubermatic.k8c.io/cleanup-kubevirt-cloner-rbac", "example.com/other"];
-    f.patch(json!({"metadata": {"finalizers": [kept[0], kept[1], kept[2], "kubermatic.k8c.io/cleanup-etcdbackupconfigs"]}})).await;
+    f.patch(json!({"metadata": {"finalizers": [kept[0], kept[1], kept[2], nodes, "kubermatic.k8c.io/cleanup-etcdbackupconfigs"]}})).await;
     f.clusters().delete(&f.name, &DeleteParams::default()).await.unwrap();
+    assert!(!f.provider.clean_up(&f.context(), &stale).await.unwrap().is_done());
+    f.patch(json!({"metadata": {"finalizers": [kept[0], kept[1], kept[2], nodes]}})).await;
     assert!(!f.provider.clean_up(&f.context(), &stale).await.unwrap().is_done());
     assert!(f.csi_kubeconfig().await.is_some());
     assert_eq!(f.try_reconcile().await.unwrap_err().kind(), ErrorKind::Conflict);

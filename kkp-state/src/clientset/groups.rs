@@ -61,12 +61,16 @@ impl Clientset {
 }
 
 impl InstanceGroups {
-    /// A group.
-    pub async fn get(&self, name: &str) -> Result<InstanceGroup> {
-        self.groups.get(name).await
+    fn located<T>(&self, outcome: Result<T>) -> Result<T> {
+        outcome.map_err(|error| error.with_context(format_args!("cluster {}", self.cluster)))
     }
 
-    /// The groups whose labels match.
+    /// A group.
+    pub async fn get(&self, name: &str) -> Result<InstanceGroup> {
+        self.located(self.groups.get(name).await)
+    }
+
+    /// The groups whose labels match. A cluster that does not exist has none.
     pub async fn list(&self, selector: &Selector) -> Result<Listing<InstanceGroup>> {
         self.groups.list(selector, &Selector::default()).await
     }
@@ -79,7 +83,7 @@ impl InstanceGroups {
 
     /// Stores a group that was read and changed. If it is stale, that is a `Conflict`.
     pub async fn update(&self, group: &InstanceGroup) -> Result<InstanceGroup> {
-        self.groups.update(group).await
+        self.located(self.groups.update(group).await)
     }
 
     /// Reads, changes and updates a group. After a conflict it starts again, so `change` may run
@@ -89,12 +93,12 @@ impl InstanceGroups {
         name: &str,
         change: impl FnMut(&mut InstanceGroup) -> Result<()> + Send,
     ) -> Result<InstanceGroup> {
-        Ok(self.groups.modify(name, None, change).await?.0)
+        Ok(self.located(self.groups.modify(name, None, change).await)?.0)
     }
 
     /// Overwrites an existing group whatever its version, as from a manifest.
     pub async fn replace(&self, group: &InstanceGroup) -> Result<InstanceGroup> {
-        self.groups.replace(group).await
+        self.located(self.groups.replace(group).await)
     }
 
     /// Deletes a group from the store. Its machines are kOps' business.

@@ -25,7 +25,7 @@ model! {
         image: String = "image",
         /// The machine type.
         machine_type: String = "machineType",
-        /// The fewest machines.
+        /// The fewest machines. As in kOps' store, a negative size passes validation.
         min_size: Option<i32> = "minSize",
         /// The most machines.
         max_size: Option<i32> = "maxSize",
