@@ -159,10 +159,16 @@ impl Pass<'_> {
                 .map(|(volume, seen)| self.optional(slice::from_ref(volume), seen));
             (policies, concurrently(PARALLEL, volumes.collect()).await.into_iter().flatten().collect())
         };
-        let ((policies, volumes), role, binding, access, instancetypes, preferences, presets) = join!(
+        // Unless the caller may `bind`, the server looks up the Role to see that it grants nothing new.
+        let rbac = async {
+            vec![
+                self.converge(&layout.role, seen.role).await,
+                self.converge(&layout.binding, seen.binding).await,
+            ]
+        };
+        let ((policies, volumes), rbac, access, instancetypes, preferences, presets) = join!(
             isolated_volumes,
-            self.converge(&layout.role, seen.role),
-            self.converge(&layout.binding, seen.binding),
+            rbac,
             self.access(seen.account, seen.token),
             self.optional(&layout.instancetypes, seen.instancetypes),
             self.optional(&layout.preferences, seen.preferences),
@@ -170,16 +176,8 @@ impl Pass<'_> {
         );
         let token = access.as_ref().ok().and_then(|(_, token)| token.clone());
         let access = access.map_or_else(|error| vec![Err(error)], |(changes, _)| changes.map(Ok).into());
-        let changes = [
-            vec![Ok(namespace)],
-            policies,
-            vec![role, binding],
-            access,
-            instancetypes,
-            preferences,
-            presets,
-            volumes,
-        ];
+        let changes =
+            [vec![Ok(namespace)], policies, rbac, access, instancetypes, preferences, presets, volumes];
         Ok((changes.into_iter().flatten().collect(), token))
     }
 

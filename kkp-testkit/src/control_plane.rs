@@ -7,7 +7,7 @@ use kube::api::{ObjectMeta, Patch, PatchParams, PostParams};
 use kube::core::{ApiResource, DynamicObject, GroupVersionKind};
 use kube::{Api, Client};
 use serde_json::Value;
-use tokio::net::TcpStream;
+
 use tokio::sync::OnceCell;
 
 use crate::assets::{ETCD, KUBERNETES};
@@ -78,7 +78,7 @@ impl ControlPlane {
              --initial-cluster=default={peer_url}"
         ));
         let etcd = Server::spawn(&etcd, &etcd_flags, &[], &dir)?;
-        let etcd = etcd.ready(async || TcpStream::connect(("127.0.0.1", etcd_port)).await.is_ok()).await?;
+        let etcd = etcd.logged("ready to serve client requests").await?;
 
         let api_flags = flags(&format!(
             "--etcd-servers={etcd_url} --secure-port={port} --bind-address=127.0.0.1 \

@@ -3,10 +3,12 @@
 //! Each has a small shell beside it that reads a pipe from this process. The kernel closes the pipe
 //! however this process ends, and the shell then kills the server or removes the folder.
 
+use std::collections::VecDeque;
 use std::fs::{self, File};
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::sync::Mutex;
 
 use crate::error::Context;
 use crate::{Error, Result, eventually};
@@ -39,6 +41,12 @@ impl Server {
             .spawn()
             .to(&action)?;
         Ok(Self { child, log })
+    }
+
+    /// Waits until the server itself logs this. An open port could be that of another test's server.
+    pub(crate) async fn logged(self, text: &str) -> Result<Self> {
+        let log = self.log.clone();
+        self.ready(async || fs::read_to_string(&log).is_ok_and(|lines| lines.contains(text))).await
     }
 
     /// Waits until `probe` passes, or fails with the end of the log if the server exits first.
@@ -100,8 +108,21 @@ impl Drop for Scratch {
     }
 }
 
+/// The system may offer a port again until its server has bound it, so recent ones are passed over.
 pub(crate) fn free_port() -> Result<u16> {
-    Ok(TcpListener::bind("127.0.0.1:0").and_then(|socket| socket.local_addr()).to("find a free port")?.port())
+    static RECENT: Mutex<VecDeque<u16>> = Mutex::new(VecDeque::new());
+    let mut recent = crate::lock(&RECENT);
+    loop {
+        let port = TcpListener::bind("127.0.0.1:0")
+            .and_then(|socket| socket.local_addr())
+            .to("find a free port")?
+            .port();
+        if !recent.contains(&port) {
+            recent.push_front(port);
+            recent.truncate(256);
+            return Ok(port);
+        }
+    }
 }
 
 /// Starts again if another process took a port between [`free_port`] and the server's own bind.

@@ -149,7 +149,11 @@ async fn a_cluster_and_a_machine_live_and_die_under_the_shipped_rbac() {
     operator.terminate().await;
     let lease = Api::<Lease>::namespaced(client, "kubermatic").get("kkp-operator").await.unwrap();
     assert_eq!(lease.spec.unwrap().holder_identity.unwrap_or_default(), "");
-    assert!(!operator.log().contains("forbidden") && !operator.log().contains(Sim::TOKEN));
+    assert!(
+        !operator.log().contains("forbidden")
+            && !operator.log().contains("cannot create")
+            && !operator.log().contains(Sim::TOKEN)
+    );
 }
 
 #[tokio::test]
