@@ -5,6 +5,7 @@ use rustls::crypto::CryptoProvider;
 use crate::{Error, ErrorKind, Result};
 
 mod absent {
+    #[allow(dead_code, reason = "unused when both providers are compiled in")]
     pub(super) fn default_provider() {}
 }
 
