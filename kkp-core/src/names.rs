@@ -30,3 +30,7 @@ pub fn check_name(kind: &str, name: &str) -> Result<()> {
         Err(Error::invalid(format!("{kind} name {name:?} {SUBDOMAIN_RULE}")))
     }
 }
+
+pub fn is_label_value(text: &str) -> bool {
+    text.is_empty() || is_label(&text.to_ascii_lowercase().replace(['.', '_'], "-"))
+}

@@ -7,8 +7,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::Value;
 
 use crate::cluster::{CredentialsReference, CsiDriverOperator, StorageClass, VolumeSnapshotClass};
-use crate::model::{Field, to_json};
-use crate::violation::Violations;
+use crate::model::to_json;
 use crate::{Error, ErrorKind, Result};
 
 crate::__model! {
@@ -127,9 +126,7 @@ impl Datacenter {
     }
 
     pub(crate) fn check_types(&self, name: &str) -> Result<()> {
-        let mut found = Violations::default();
-        self.check(&format!("spec.datacenters.{name}"), &mut found);
-        found.finish("the Seed")
+        crate::model::check_types(self, &format!("spec.datacenters.{name}"), "the Seed")
     }
 }
 

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 
 use k8s_openapi::api::networking::v1::NetworkPolicySpec;
 use kkp_core::__private::Violations;
-use kkp_core::__private::model::Field;
+use kkp_core::__private::model::check_types;
 use kkp_core::__private::names::{LABEL_RULE, SUBDOMAIN_RULE, is_label, is_subdomain};
 use kkp_core::cluster::KubevirtCloudSpec;
 use kkp_core::seed::KubevirtDatacenter;
@@ -22,9 +22,7 @@ pub(crate) fn cloud_block(cluster: &Cluster) -> Result<&KubevirtCloudSpec> {
 }
 
 pub(crate) fn datacenter_block(datacenter: &Datacenter) -> Result<&KubevirtDatacenter> {
-    let mut found = Violations::default();
-    datacenter.check("", &mut found);
-    found.finish("the datacenter")?;
+    check_types(datacenter, "", "the datacenter")?;
     datacenter.spec.kubevirt.as_ref().ok_or_else(|| Error::invalid("the datacenter has no spec.kubevirt"))
 }
 

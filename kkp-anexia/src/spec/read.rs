@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use kkp_core::__private::Violations;
-use kkp_core::__private::model::to_json;
+use kkp_core::__private::model::{member, to_json};
 use kkp_core::{Machine, Result};
 use kkp_credentials::config_var::ConfigVarString;
 use kube::ResourceExt;
@@ -31,17 +31,7 @@ impl<'a> Node<'a> {
     }
 
     fn at(&self, key: &str) -> Self {
-        let any_case = || {
-            self.value
-                .as_object()?
-                .iter()
-                .find(|(name, _)| name.eq_ignore_ascii_case(key))
-                .map(|(_, value)| value)
-        };
-        Self {
-            value: self.value.get(key).or_else(any_case).unwrap_or(&Value::Null),
-            path: format!("{}.{key}", self.path),
-        }
+        Self { value: member(self.value, key), path: format!("{}.{key}", self.path) }
     }
 
     fn expect(&self, fits: bool, expected: &str, found: &mut Violations) {

@@ -128,9 +128,8 @@ macro_rules! __resource {
             /// Decoding lets those through, so that one bad object cannot fail a whole list; they read
             /// as unset. The SDK's operations call this first.
             pub fn check_types(&self) -> $crate::Result<()> {
-                let mut found = $crate::__private::Violations::default();
-                $crate::__private::model::Field::check(self, "", &mut found);
-                found.finish(format_args!("{} {}", $kind, self.metadata.name.as_deref().unwrap_or_default()))
+                let name = self.metadata.name.as_deref().unwrap_or_default();
+                $crate::__private::model::check_types(self, "", format_args!("{} {name}", $kind))
             }
 
             fn named(name: String) -> Self {

@@ -37,3 +37,17 @@ impl fmt::Debug for DiscreetMeta<'_> {
             .finish_non_exhaustive()
     }
 }
+
+/// Fails with every known field, at or below `path`, whose value has the wrong type.
+pub fn check_types(model: &impl Field, path: &str, subject: impl fmt::Display) -> crate::Result<()> {
+    let mut found = crate::violation::Violations::default();
+    model.check(path, &mut found);
+    found.finish(subject)
+}
+
+/// An object's member as Go finds it: by its exact name, else in any case. A missing one is null.
+pub fn member<'a>(object: &'a Value, name: &str) -> &'a Value {
+    let any_case =
+        || object.as_object()?.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value);
+    object.get(name).or_else(any_case).unwrap_or(&Value::Null)
+}

@@ -116,7 +116,7 @@ impl MachineController {
     pub async fn run(&self, shutdown: impl Future<Output = ()> + Send) -> Result<()> {
         let mut config = Config::default();
         if !self.name.is_empty() {
-            if !names::is_label(&self.name.to_ascii_lowercase().replace(['.', '_'], "-")) {
+            if !names::is_label_value(&self.name) {
                 return Err(Error::invalid(format!(
                     "the machine controller's name {:?} is not a label value",
                     self.name

@@ -1,5 +1,6 @@
 //! The short and long JSON forms. Errors quote no value, and field names match in any case, as in Go.
 
+use kkp_core::__private::model::member;
 use secrecy::ExposeSecret;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -8,12 +9,6 @@ use serde_json::{Value, json};
 use super::{ConfigVar, ConfigVarBool, ConfigVarString, KeyRef};
 
 type Parsed<T> = Result<T, &'static str>;
-
-fn member<'a>(object: &'a Value, name: &str) -> &'a Value {
-    let any_case =
-        || object.as_object()?.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value);
-    object.get(name).or_else(any_case).unwrap_or(&Value::Null)
-}
 
 fn text(value: &Value) -> Option<&str> {
     if value.is_null() { Some("") } else { value.as_str() }

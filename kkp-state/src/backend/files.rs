@@ -5,7 +5,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::Timestamp;
 use kkp_core::__private::remote::concurrently;
-use kkp_core::__private::{text, yaml};
+use kkp_core::__private::{model, text, yaml};
 use kkp_core::{Error, Result};
 use kube::core::Selector;
 use serde_json::{Value, json};
@@ -62,11 +62,7 @@ pub(crate) fn decode<T: Document>(path: &VfsPath, content: &[u8]) -> Result<T> {
         .map(|all| all.into_iter().map(|document| document.value).find(|value| !value.is_null()));
     let object = first
         .and_then(|value| T::decode(value.ok_or_else(|| Error::invalid("it is empty"))?))
-        .and_then(|object| {
-            let mut found = kkp_core::__private::Violations::default();
-            object.check("", &mut found);
-            found.finish("it").map(|()| object)
-        });
+        .and_then(|object| model::check_types(&object, "", "it").map(|()| object));
     object.map_err(|error| error.with_context(format_args!("cannot read {path}")))
 }
 

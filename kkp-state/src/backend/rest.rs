@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 use kkp_core::__private::remote::call;
-use kkp_core::__private::{Violations, found, names, text};
+use kkp_core::__private::{found, model, names, text};
 use kkp_core::{Error, ErrorKind, Result};
 use kube::api::{DeleteParams, ListParams, PostParams};
 use kube::core::Selector;
@@ -18,9 +18,8 @@ use crate::{Cluster, Keyset, Listing};
 pub(crate) struct RestShelf(pub(crate) Home);
 
 fn checked<T: Document>(object: T) -> Result<T> {
-    let mut found = Violations::default();
-    object.check("", &mut found);
-    found.finish(format_args!("{} {}", T::kind(&()), object.name_any())).map(|()| object)
+    model::check_types(&object, "", format_args!("{} {}", T::kind(&()), object.name_any()))?;
+    Ok(object)
 }
 
 async fn list<T: Document>(api: &Api<T>, selector: &Selector) -> Result<Listing<(String, T)>> {

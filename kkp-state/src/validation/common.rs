@@ -1,13 +1,9 @@
 //! The rules that clusters and instance groups share.
 
-use kkp_core::__private::names::{is_label, is_subdomain};
+use kkp_core::__private::names::{is_label_value, is_subdomain};
 use serde_json::Value;
 
 use super::Node;
-
-fn is_label_value(text: &str) -> bool {
-    text.is_empty() || is_label(&text.to_ascii_lowercase().replace(['.', '_'], "-"))
-}
 
 fn is_qualified(key: &str) -> bool {
     let (prefix, name) = key.split_once('/').map_or((None, key), |(prefix, name)| (Some(prefix), name));
