@@ -148,6 +148,12 @@ impl ControlPlane {
         crate::crds::install(self.client()?, sets).await
     }
 
+    /// Runs the real kubectl as an administrator, with `input` as its standard input, and returns its
+    /// standard output.
+    pub async fn kubectl(&self, args: &[&str], input: impl AsRef<[u8]>) -> Result<String> {
+        crate::kubectl::run(self.dir.path(), args, input.as_ref()).await
+    }
+
     /// Creates a namespace, unless it exists.
     pub async fn create_namespace(&self, name: &str) -> Result<()> {
         let metadata = ObjectMeta { name: Some(name.into()), ..ObjectMeta::default() };

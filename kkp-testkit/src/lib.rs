@@ -9,6 +9,7 @@ mod crds;
 mod download;
 mod error;
 mod fault;
+mod kubectl;
 mod minio;
 mod process;
 mod proxy;

@@ -189,7 +189,10 @@ async fn errors_and_waiting_show_in_the_condition_and_deletion_keeps_its_order()
         .await;
     shard.clusters.delete("invalid", &DeleteParams::default()).await.unwrap();
     assert!(shard.condition("invalid", "Waiting").await.message.contains("delete-nodes"));
-    assert_eq!(shard.called("initialize invalid").await, ["initialize invalid"]);
+    // The timer of the failed pass may have brought a further reconcile.
+    let mut calls = shard.called("initialize invalid").await;
+    calls.retain(|call| call != "reconcile invalid");
+    assert_eq!(calls, ["initialize invalid"]);
     shard.patch("invalid", json!({"metadata": {"finalizers": [FINALIZER]}})).await;
     shard.called("forget invalid").await;
     assert!(shard.clusters.get_opt("invalid").await.unwrap().is_none());

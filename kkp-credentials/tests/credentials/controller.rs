@@ -1,23 +1,22 @@
 use k8s_openapi::api::events::v1::Event;
+use kkp_core::cluster::CloudSpec;
 use kkp_credentials::{Cluster, FINALIZER, MIRROR_NAME};
-use kkp_testkit::{Verb, conformance_dir, eventually};
+use kkp_testkit::{Fault, Request, Rule, Verb, conformance_dir, eventually};
 use kube::api::{DeleteParams, ListParams};
 use kube::{Api, ResourceExt};
 use serde_json::{Value, json};
 
-use crate::fixture::Shard;
+use crate::fixture::{Shard, verbs};
 
 #[tokio::test]
 async fn four_writes_then_none_and_watches_repair_the_mirror() {
     let shard = Shard::new("quiet").await;
-    let running = shard.start().await;
+    // Adding takes two writes. Beside a running controller, the second could make its patch conflict.
     shard.add("quiet", "hetzner", json!({"token": " a\r\n", "network": "n"})).await;
+    let running = shard.start().await;
     shard.mirrored("quiet", &json!({"token": " a\r\n"})).await;
     let seen = shard.proxy.take_requests();
-    assert_eq!(
-        seen.writes().iter().map(|write| write.verb).collect::<Vec<_>>(),
-        [Verb::Patch, Verb::Create, Verb::Patch, Verb::Create]
-    );
+    assert_eq!(verbs(&seen.writes()), [Verb::Patch, Verb::Create, Verb::Patch, Verb::Create]);
     for list in seen.iter().filter(|request| {
         matches!(request.verb, Verb::List | Verb::Watch) && request.path.ends_with("secrets")
     }) {
@@ -38,6 +37,23 @@ async fn four_writes_then_none_and_watches_repair_the_mirror() {
     shard.mirrored("quiet", &rotated).await;
     shard.secrets("cluster-quiet").delete(MIRROR_NAME, &DeleteParams::default()).await.unwrap();
     shard.mirrored("quiet", &rotated).await;
+}
+
+#[tokio::test]
+async fn a_write_by_kkp_in_between_costs_one_refused_patch() {
+    let (shard, token) = (Shard::new("crossed").await, json!({"token": "t"}));
+    shard.add("crossed", "hetzner", token.clone()).await;
+    let trap = shard.proxy.inject(Rule::new(Fault::Hang).matching(Request::is_write));
+    let _running = shard.start().await;
+    trap.hit().await.unwrap();
+    shard.patch("crossed", json!({"metadata": {"finalizers": ["example.com/kkp"]}})).await;
+    trap.release();
+    shard.mirrored("crossed", &token).await;
+    assert_eq!(
+        verbs(&shard.proxy.requests().writes()),
+        [Verb::Patch, Verb::Patch, Verb::Create, Verb::Patch, Verb::Create]
+    );
+    assert_eq!(shard.clusters.get("crossed").await.unwrap().finalizers(), ["example.com/kkp", FINALIZER]);
 }
 
 #[tokio::test]
@@ -71,6 +87,25 @@ async fn two_controllers_settle_on_the_last_edit() {
             break;
         }
         assert!(attempt < 5, "the controllers keep writing");
+    }
+}
+
+#[tokio::test]
+async fn kubectl_apply_leaves_no_credential_in_the_cluster() {
+    let shard = Shard::new("kubectl").await;
+    let _running = shard.start().await;
+    for token in ["MARKER-1", "MARKER-2"] {
+        let cloud = CloudSpec::new("dc", "hetzner", json!({"token": token, "network": "n"}));
+        let mut cluster = Cluster::new("by-kubectl", "1.34.3", cloud);
+        shard.label(&mut cluster);
+        shard.plane.kubectl(&["apply", "--filename=-"], json!(cluster).to_string()).await.unwrap();
+        let is_clean = |cluster: &Cluster| !json!(cluster).to_string().contains("MARKER");
+        let stored =
+            eventually("the scrub", async || shard.clusters.get("by-kubectl").await.ok().filter(is_clean));
+        let applied =
+            &stored.await.unwrap().annotations()["kubectl.kubernetes.io/last-applied-configuration"].clone();
+        assert!(applied.contains(r#""hetzner":{"network":"n"}"#), "{applied}");
+        assert_eq!(shard.data("kubectl", "credential-hetzner-by-kubectl").await, json!({"token": token}));
     }
 }
 

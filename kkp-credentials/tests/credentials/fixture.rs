@@ -4,7 +4,7 @@ use kkp_core::runtime::{ControllerOptions, Readiness};
 use kkp_credentials::{
     Cluster, CredentialNamespaces, CredentialsController, CredentialsManager, MIRROR_NAME,
 };
-use kkp_testkit::{ControlPlane, Proxy, eventually};
+use kkp_testkit::{ControlPlane, Proxy, Request, Verb, eventually};
 use kube::api::{Patch, PatchParams, PostParams};
 use kube::{Api, Client, ResourceExt};
 use serde_json::{Value, json};
@@ -47,14 +47,18 @@ impl Shard {
         self.add_cluster(Cluster::new(name, "1.34.3", CloudSpec::new("dc", provider, block))).await
     }
 
-    /// With its namespace, as KKP would make it.
-    pub(crate) async fn add_cluster(&self, mut cluster: Cluster) -> Cluster {
-        let (name, namespace) = (cluster.name_any(), format!("cluster-{}", cluster.name_any()));
-        self.plane.create_namespace(&namespace).await.unwrap();
+    pub(crate) fn label(&self, cluster: &mut Cluster) {
         cluster.labels_mut().extend([
             ("project-id".into(), "sample-project".into()),
             ("worker-name".into(), self.home.into()),
         ]);
+    }
+
+    /// With its namespace, as KKP would make it.
+    pub(crate) async fn add_cluster(&self, mut cluster: Cluster) -> Cluster {
+        let (name, namespace) = (cluster.name_any(), format!("cluster-{}", cluster.name_any()));
+        self.plane.create_namespace(&namespace).await.unwrap();
+        self.label(&mut cluster);
         self.clusters.create(&PostParams::default(), &cluster).await.unwrap();
         self.clusters
             .patch_status(
@@ -110,4 +114,8 @@ impl Shard {
     pub(crate) fn reference(&self, name: &str) -> Value {
         json!({"credentialsReference": {"namespace": self.home, "name": name}})
     }
+}
+
+pub(crate) fn verbs(requests: &[Request]) -> Vec<Verb> {
+    requests.iter().map(|request| request.verb).collect()
 }

@@ -4,7 +4,7 @@ use kube::ResourceExt;
 use kube::api::DeleteParams;
 use serde_json::{Value, json};
 
-use crate::fixture::Shard;
+use crate::fixture::{Shard, verbs};
 
 #[tokio::test]
 async fn an_edit_between_the_read_and_either_write_is_kept() {
@@ -104,10 +104,7 @@ async fn a_partial_update_is_laid_over_a_shared_secret_without_touching_it() {
         .migrate(&shard.set_inline("partial", "alibaba", json!({"accessKeySecret": "new"})).await)
         .await
         .unwrap();
-    assert_eq!(
-        shard.proxy.requests().writes().iter().map(|write| write.verb).collect::<Vec<_>>(),
-        [Verb::Patch]
-    );
+    assert_eq!(verbs(&shard.proxy.requests().writes()), [Verb::Patch]);
 }
 
 #[tokio::test]
