@@ -6,7 +6,9 @@ use std::time::Duration;
 use kkp_anexia::k8s_openapi::api::core::v1::Node;
 use kkp_anexia::{AnexiaMachineProvider, Machine, Progress, Result, UserData};
 use kkp_core::runtime::{DeletionHook, MachineController};
-use kkp_testkit::{AnexiaSimulator as Sim, ControlPlane, conformance_dir, eventually};
+use kkp_testkit::{
+    AnexiaSimulator as Sim, ControlPlane, Fault, Proxy, Request, Rule, Verb, conformance_dir, eventually,
+};
 use kube::api::{DeleteParams, ListParams, Patch, PatchParams, PostParams};
 use kube::{Api, ResourceExt};
 use serde_json::json;
@@ -18,6 +20,7 @@ use crate::fixture::{POLL, config, spec};
 struct Fleet {
     name: &'static str,
     engine: Sim,
+    api_proxy: Proxy,
     machines: Api<Machine>,
     hook: Gate,
     _running: JoinSet<Result<()>>,
@@ -47,12 +50,14 @@ impl Fleet {
             (ControlPlane::shared().await.unwrap(), Sim::start().await.unwrap(), Gate::default());
         plane.create_namespace(name).await.unwrap();
         let (client, mut running) = (plane.client().unwrap(), JoinSet::new());
-        let controller = MachineController::new(client.clone(), name, UserData::new("#cloud-config\n"))
-            .with_provider(AnexiaMachineProvider::new(client.clone(), config(&engine)).unwrap())
-            .with_deletion_hook(hook.clone())
-            .with_poll_interval(poll);
+        let (api_proxy, access) = plane.proxy().await.unwrap();
+        let controller =
+            MachineController::new(access.client().unwrap(), name, UserData::new("#cloud-config\n"))
+                .with_provider(AnexiaMachineProvider::new(client.clone(), config(&engine)).unwrap())
+                .with_deletion_hook(hook.clone())
+                .with_poll_interval(poll);
         running.spawn(async move { controller.run(std::future::pending()).await });
-        Self { name, engine, machines: Api::namespaced(client, name), hook, _running: running }
+        Self { name, engine, api_proxy, machines: Api::namespaced(client, name), hook, _running: running }
     }
 
     async fn add(&self, name: &str, edit: impl FnOnce(&mut Machine)) -> Machine {
@@ -102,6 +107,25 @@ async fn fifty_machines_are_built_side_by_side() {
     };
     eventually("no Machine", none_left).await.unwrap();
     assert!(fleet.engine.vms().is_empty());
+}
+
+#[tokio::test]
+async fn a_poll_costs_one_read_of_the_machine() {
+    let fleet = Fleet::start("polls", POLL).await;
+    fleet.engine.set_timing(|timing| timing.task = Duration::from_secs(3600));
+    let hold_poll = |skipped| {
+        let is_poll = |request: &Request| request.path.contains("progress.json");
+        fleet.engine.proxy().inject(Rule::new(Fault::Hang).matching(is_poll).after(skipped))
+    };
+    let first = hold_poll(0);
+    fleet.add("polled", |_| ()).await;
+    first.hit().await.unwrap();
+    fleet.api_proxy.take_requests();
+    let later = hold_poll(2);
+    first.release();
+    later.hit().await.unwrap();
+    let seen = fleet.api_proxy.take_requests();
+    assert_eq!((seen.count(Verb::Get), seen.writes().len()), (3, 0), "{seen:?}");
 }
 
 #[tokio::test]

@@ -11,12 +11,13 @@ use kube::{Api, Client, ResourceExt};
 
 use super::ControllerOptions;
 use super::events::clipped;
+use super::just_read::JustRead;
 use super::skeleton::{Next, Reconciler, digest, drive};
 use crate::error::found;
 use crate::machine::{InstanceStatus, MachineContext, TerminalReason, UserData};
 use crate::model::to_json;
 use crate::remote::call;
-use crate::{Error, ErrorKind, Machine, MachineProvider, Progress, Result, finalizers, names};
+use crate::{Error, ErrorKind, KubeUpdater, Machine, MachineProvider, Progress, Result, finalizers, names};
 
 const CONTROLLER_LABEL: &str = "machine.k8s.io/controller";
 const INITIALIZERS: &str = "machine-controller.kubermatic.io/initializers";
@@ -141,6 +142,12 @@ impl Machines {
         Next::Waiting { on: on.into(), check_after: self.settings.poll_interval }
     }
 
+    /// The context for one call that follows the reading of this Machine at once.
+    fn context_knowing(&self, machine: &Machine) -> MachineContext {
+        let server = KubeUpdater::new(self.settings.client.clone());
+        MachineContext::detached(Arc::new(JustRead::new(server, machine)))
+    }
+
     async fn edit(&self, machine: &Machine, change: impl FnMut(&mut Machine) + Send) -> Result<()> {
         found(self.context.updater().update(machine, change).await).map(drop)
     }
@@ -149,7 +156,7 @@ impl Machines {
         let (context, mut guarded) = (&self.context, machine.clone());
         finalizers::add(&mut guarded, VM_FINALIZER);
         let machine = &context.updater().save(machine, &guarded).await?;
-        let instance = if let Some(instance) = provider.get(context, machine).await? {
+        let instance = if let Some(instance) = provider.get(&self.context_knowing(machine), machine).await? {
             instance
         } else {
             provider.validate(context, machine).await.map_err(|error| {
@@ -190,6 +197,7 @@ impl Machines {
             {
                 return Ok(Next::Waiting { on, check_after });
             }
+            // Being done writes nothing that could conflict, so clean-up reads for itself.
             if let Progress::Waiting { on, .. } = provider.clean_up(&self.context, machine).await? {
                 return Ok(self.waiting(on));
             }

@@ -16,6 +16,7 @@
 mod cloud;
 mod cloud_status;
 mod events;
+mod just_read;
 mod leader;
 mod machine;
 #[cfg(feature = "metrics")]
