@@ -1,10 +1,12 @@
 //! Deadlines and classified, discreet errors for calls to an API server.
 
-use std::fmt::Display;
+use std::fmt::{Debug, Display};
 use std::time::Duration;
 
 use futures::StreamExt;
+use kube::api::{Api, ListParams};
 use kube::core::Status;
+use serde::de::DeserializeOwned;
 
 use crate::{Error, ErrorKind, Result};
 
@@ -22,6 +24,24 @@ pub async fn call_within<T>(
 ) -> Result<T> {
     let outcome = within(timeout, Box::pin(request)).await.and_then(|reply| reply.map_err(Error::from));
     outcome.map_err(|error| error.with_context(format_args!("cannot {action}")))
+}
+
+/// Lists in pages, each under the default deadline, so that only one is in memory at a time.
+pub async fn for_each_listed<K: Clone + Debug + DeserializeOwned>(
+    action: &str,
+    api: &Api<K>,
+    params: ListParams,
+    mut visit: impl FnMut(K) -> Result<()>,
+) -> Result<()> {
+    let mut params = params.limit(200);
+    loop {
+        let page = call(action, api.list(&params)).await?;
+        page.items.into_iter().try_for_each(&mut visit)?;
+        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+        if params.continue_token.is_none() {
+            return Ok(());
+        }
+    }
 }
 
 pub async fn within<T>(timeout: Duration, work: impl Future<Output = T>) -> Result<T> {

@@ -8,7 +8,7 @@ use std::fmt;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Secret;
-use kkp_core::__private::remote::call;
+use kkp_core::__private::remote::{call, for_each_listed};
 use kkp_core::__private::{found, names};
 use kkp_core::cluster::CredentialsReference;
 use kkp_core::ensure::{Desired, Ensurer};
@@ -232,15 +232,11 @@ impl CredentialsManager {
     }
 
     async fn for_each_cluster(&self, mut visit: impl FnMut(&Cluster) + Send) -> Result<()> {
-        let (api, mut params) = (Api::<Cluster>::all(self.client.clone()), ListParams::default().limit(200));
-        loop {
-            let page = call("list Clusters", api.list(&params)).await?;
-            page.iter().for_each(&mut visit);
-            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-            if params.continue_token.is_none() {
-                return Ok(());
-            }
-        }
+        let each = |cluster| {
+            visit(&cluster);
+            Ok(())
+        };
+        for_each_listed("list Clusters", &Api::all(self.client.clone()), ListParams::default(), each).await
     }
 
     async fn source(&self, to: &CredentialsReference) -> Result<Option<Secret>> {

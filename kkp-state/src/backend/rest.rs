@@ -1,7 +1,7 @@
 //! kOps' objects as custom resources.
 
 use async_trait::async_trait;
-use kkp_core::__private::remote::call;
+use kkp_core::__private::remote::{call, for_each_listed};
 use kkp_core::__private::{found, model, names, text};
 use kkp_core::{Error, ErrorKind, Result};
 use kube::api::{DeleteParams, ListParams, PostParams};
@@ -23,21 +23,15 @@ fn checked<T: Document>(object: T) -> Result<T> {
 }
 
 async fn list<T: Document>(api: &Api<T>, selector: &Selector) -> Result<Listing<(String, T)>> {
-    let (mut listing, mut params) = (Listing::default(), ListParams::default().limit(500));
+    let (mut listing, mut params) = (Listing::default(), ListParams::default());
     if !selector.selects_all() {
         params = params.labels_from(selector);
     }
-    loop {
-        let page = call(format!("list kOps' {}", T::plural(&())), api.list(&params)).await?;
-        for object in page.items {
-            listing
-                .push(object.name_any(), checked(object).map(|object| Some((object.name_any(), object))))?;
-        }
-        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-        if params.continue_token.is_none() {
-            return Ok(listing);
-        }
-    }
+    let each = |object: T| {
+        listing.push(object.name_any(), checked(object).map(|object| Some((object.name_any(), object))))
+    };
+    for_each_listed(&format!("list kOps' {}", T::plural(&())), api, params, each).await?;
+    Ok(listing)
 }
 
 impl RestShelf {
