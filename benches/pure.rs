@@ -41,7 +41,7 @@ fn main() -> anyhow::Result<()> {
         "contexts": [{"name": "c", "context": {"cluster": "k", "user": "u"}}],
         "clusters": [{"name": "k", "cluster": {"server": "https://127.0.0.1:6443", "certificate-authority-data": "QUJD".repeat(370)}}],
         "users": [{"name": "u", "user": {"token": "t".repeat(900)}}],
-    }));
+    }))?;
     KubeconfigLoader::untrusted().load(&kubeconfig)?;
     criterion.bench_function("load a kubeconfig", |bench| {
         bench.iter(|| KubeconfigLoader::untrusted().load(black_box(&kubeconfig)));

@@ -139,7 +139,11 @@ async fn execute(
                 .collect();
             match output {
                 Format::Yaml => {
-                    write!(out, "{}", objects.iter().map(to_yaml).collect::<Vec<_>>().join("\n---\n\n"))?;
+                    write!(
+                        out,
+                        "{}",
+                        objects.iter().map(to_yaml).collect::<Result<Vec<_>, _>>()?.join("\n---\n\n")
+                    )?;
                 }
                 Format::Json => writeln!(out, "{:#}", Value::from(objects))?,
             }

@@ -12,7 +12,7 @@ pub(super) fn resolve(text: &str) -> Option<Result<Value, &'static str>> {
         _ if matches!(unsigned(text), ".inf" | ".Inf" | ".INF") => {
             return Some(Err("JSON has no such number; quote it"));
         }
-        _ if text.starts_with('.') => float(text)?,
+        _ if text.starts_with('.') => float(&without_separators(text)?)?,
         _ if text.starts_with(|first: char| first.is_ascii_digit() || first == '+' || first == '-') => {
             let digits = text.replace('_', "");
             integer(&digits).or_else(|| float(&digits))?
@@ -20,6 +20,14 @@ pub(super) fn resolve(text: &str) -> Option<Result<Value, &'static str>> {
         _ => return None,
     };
     Some(Ok(value))
+}
+
+/// After a leading dot, Go takes an underscore only between two digits.
+fn without_separators(text: &str) -> Option<String> {
+    let (parts, is_digit): (Vec<_>, _) =
+        (text.split('_').collect(), |character: char| character.is_ascii_digit());
+    let is_between_digits = |pair: &[&str]| pair[0].ends_with(is_digit) && pair[1].starts_with(is_digit);
+    parts.windows(2).all(is_between_digits).then(|| parts.concat())
 }
 
 fn unsigned(text: &str) -> &str {

@@ -7,8 +7,8 @@ use kube::core::Selector;
 use secrecy::SecretSlice;
 use serde_json::Value;
 
-use super::delete_files::discovery_store;
 use super::keys::LEGACY_NAMES;
+use super::neighbours::discovery_store;
 use super::{Clientset, ssh};
 use crate::backend::Backend;
 use crate::model::Document;
@@ -155,7 +155,7 @@ impl Cargo {
         for key in self.ssh_keys.drain(self.ssh_keys.len().min(1)..) {
             self.left_behind.push(skipped(
                 "SSHCredential",
-                &ssh::parse(key.as_bytes())?.1,
+                &ssh::fingerprint(&key)?,
                 "the REST back end holds one key",
             ));
         }

@@ -7,12 +7,14 @@ use kube::core::Selector;
 use kube::{Api, ResourceExt};
 
 use super::collection::{Collection, Rules};
+use super::neighbours::unless_denied;
 use super::{Clientset, Listing};
 use crate::Cluster;
 use crate::backend::files::{FileShelf, Layout};
 use crate::backend::namespace::Home;
 use crate::backend::rest::RestClusters;
 use crate::backend::{Backend, Shelf};
+use crate::vfs::VfsPath;
 
 /// What is known of the running cluster when its spec is updated. It is only consulted, never stored.
 #[derive(Clone, Debug, Default)]
@@ -35,6 +37,21 @@ impl UpdateOptions {
 }
 
 struct ClusterRules(Clientset, UpdateOptions);
+
+impl ClusterRules {
+    /// Why a cluster may not name this place, as far as its own store tells.
+    async fn refusal(&self, name: &str, place: &VfsPath) -> Result<Option<String>> {
+        let is_own = self.0.folder(name)?.is_some_and(|folder| folder.relative(place).is_some());
+        let trespass = self.0.trespass(name, place, false).await?;
+        // kOps' own test manifests share a few `memfs://` bases, where nothing lasting can be lost.
+        if trespass.is_some() || is_own || !place.is_durable() {
+            return Ok(trespass);
+        }
+        let others = unless_denied(self.0.places_of_others(name).await)?;
+        let owner = others.iter().find(|other| other.is_base_overlapping(place));
+        Ok(owner.map(|owner| format!("{place} overlaps the config base of the cluster {}", owner.cluster)))
+    }
+}
 
 #[async_trait]
 impl Rules<Cluster> for ClusterRules {
@@ -69,7 +86,7 @@ impl Rules<Cluster> for ClusterRules {
             if let Some(place) = Some(&url)
                 .filter(|url| !url.is_empty() && **url != before)
                 .and_then(|url| self.0.context.path(url).ok())
-                && let Some(cause) = self.0.trespass(&name, &place, false).await?
+                && let Some(cause) = self.refusal(&name, &place).await?
             {
                 found.push(Violation::new(ViolationKind::Forbidden, format!("spec.{field}"), cause));
             }

@@ -156,16 +156,16 @@ impl Delivery<'_> {
         }
         let stored_keys: Vec<_> = ssh.list().await?.into_iter().map(|key| key.spec.public_key).collect();
         for key in &cargo.ssh_keys {
-            let fingerprint = ssh::parse(key.as_bytes())?.1;
+            let fingerprint = ssh::fingerprint(key)?;
             let is_stored = stored_keys
                 .iter()
-                .any(|stored| ssh::parse(stored.as_bytes()).is_ok_and(|(_, stored)| stored == fingerprint));
+                .any(|stored| ssh::fingerprint(stored).is_ok_and(|stored| stored == fingerprint));
             if self.is_due("SSHCredential", &fingerprint, is_stored.then_some(true))? {
-                ssh.add(key).await?;
+                ssh.store(key).await?;
             }
         }
         for group in &cargo.groups {
-            self.object(&groups.groups, group).await?;
+            self.object(&groups.for_copies(), group).await?;
         }
         if !cargo.addons.is_empty() {
             let addons = to.addons(cluster)?;
@@ -193,7 +193,7 @@ impl Delivery<'_> {
             .await?
             .into_iter()
             .find(|stored| cargo.secrets.iter().all(|(own, _)| own != stored));
-        let fingerprint = |key: &String| ssh::parse(key.as_bytes()).ok().map(|(_, name)| name);
+        let fingerprint = |key: &String| ssh::fingerprint(key).ok();
         let stray_key = stored_keys
             .iter()
             .any(|stored| cargo.ssh_keys.iter().all(|own| fingerprint(own) != fingerprint(stored)))

@@ -124,7 +124,8 @@ impl Clientset {
     /// Works out what deleting a cluster's state would remove. This only reads.
     ///
     /// It is blocked by a file that is not kOps', by a `configBase`, `keyStore` or `secretStore` that is
-    /// another cluster's or the store's root, and by a namespace shared with another cluster.
+    /// another cluster's or the store's root, by another cluster that keeps files among this one's, and by
+    /// a namespace shared with another cluster.
     pub async fn plan_delete(&self, name: &str, options: &DeleteOptions) -> Result<DeletePlan> {
         self.folder(name)?;
         let cluster = self.clusters(&UpdateOptions::new()).find(name).await?;

@@ -1,32 +1,22 @@
 //! Works out which files go with a cluster. Only what is known to be kOps' and this cluster's does.
 
-use kkp_core::__private::model::Field;
-use kkp_core::__private::{found, yaml};
+use std::collections::BTreeSet;
+
+use kkp_core::__private::found;
 use kkp_core::Result;
-use kube::ResourceExt;
-use kube::core::Selector;
 
 use super::Clientset;
 use super::delete::{DeletePlan, Target};
+use super::neighbours::{discovery_store, unless_denied};
 use super::places::Store;
+use crate::Cluster;
 use crate::backend::{Backend, files};
-use crate::model::ClusterSpec;
 use crate::vfs::VfsPath;
-use crate::{Cluster, Listing};
 
 const KNOWN_FILES: [&str; 4] = ["config", "cluster.spec", "cluster-completed.spec", "kops-version.txt"];
 const KNOWN_FOLDERS: [&str; 8] =
     ["addons", "clusteraddons", "pki", "secrets", "instancegroup", "igconfig", "manifests", "backups"];
 const DISCOVERY_FILES: [&str; 2] = ["openid/v1/jwks", ".well-known/openid-configuration"];
-
-pub(super) fn discovery_store(cluster: &Cluster) -> &str {
-    cluster
-        .spec
-        .extra
-        .get("serviceAccountIssuerDiscovery")
-        .and_then(|discovery| discovery["discoveryStore"].as_str())
-        .unwrap_or_default()
-}
 
 impl Clientset {
     pub(super) async fn plan_files(
@@ -54,29 +44,28 @@ impl Clientset {
             .iter()
             .chain(stores.iter().map(|(_, place)| place).filter(|place| is_apart(place)))
             .collect();
-        let others = if apart.is_empty() && discovery.is_none() {
-            Vec::new()
-        } else {
-            self.places_of_others(name).await?
-        };
+        let others = self.places_of_others(name).await;
+        let others = if apart.is_empty() && discovery.is_none() { unless_denied(others)? } else { others? };
 
         for place in apart.into_iter().chain(&folder) {
             let is_own_folder = folder.as_ref().is_some_and(|folder| folder.is_same(place));
-            let overlaps = |theirs: &VfsPath| {
-                !is_own_folder && (place.relative(theirs).or(theirs.relative(place)).is_some())
+            let is_at_risk = |theirs: &VfsPath| match place.relative(theirs) {
+                Some(inner) => !(plan.options.keeps_backups && inner.split('/').next() == Some("backups")),
+                None => !is_own_folder && theirs.relative(place).is_some(),
             };
-            let shared = others
-                .iter()
-                .find(|(_, theirs)| overlaps(theirs))
-                .map(|(other, _)| format!("the cluster {other} keeps files under {place} too"));
+            let shared = others.iter().find(|other| is_at_risk(&other.place)).map(|other| {
+                format!(
+                    "the cluster {} keeps files under {place} too: change its {} first",
+                    other.cluster, other.field
+                )
+            });
             plan.blockers.extend(self.trespass(name, place, true).await?.or(shared));
         }
         if !plan.blockers.is_empty() {
             return Ok(());
         }
 
-        for store in discovery.iter().filter(|store| others.iter().all(|(_, theirs)| !theirs.is_same(store)))
-        {
+        for store in discovery.iter().filter(|store| others.iter().all(|other| !other.place.is_same(store))) {
             for file in DISCOVERY_FILES.map(|file| store.join(file)) {
                 let file = file?;
                 plan.targets.extend(file.read().await?.map(|_| Target::File(file)));
@@ -111,41 +100,10 @@ impl Clientset {
             }
         }
         plan.targets.extend(configs);
+        // A store below the base goes with it, whatever it holds.
+        let removed = BTreeSet::from_iter(plan.removals());
+        plan.kept.retain(|file| !removed.contains(file));
         Ok(())
-    }
-
-    /// The places that the store's other clusters name, as far as they can be opened.
-    async fn places_of_others(&self, name: &str) -> Result<Vec<(String, VfsPath)>> {
-        let Listing { mut items, broken } = self.list_clusters(&Selector::default()).await?;
-        // A config that cannot be used may still name its places.
-        for folder in broken.iter().filter_map(|entry| self.folder(&entry.name).ok().flatten()) {
-            let Some(file) = folder.child("config")?.read().await.ok().flatten() else { continue };
-            for document in yaml::read(&file.content, folder.settings.limits).into_iter().flatten().take(1) {
-                let mut spec = ClusterSpec::from_json(document.value["spec"].clone());
-                for (key, url) in [
-                    ("base", &mut spec.config_base),
-                    ("keypairs", &mut spec.key_store),
-                    ("secrets", &mut spec.secret_store),
-                ] {
-                    // v1alpha3 has them here.
-                    url.push_str(document.value["spec"]["configStore"][key].as_str().unwrap_or_default());
-                }
-                items.push(Cluster::new(folder.name(), spec));
-            }
-        }
-        let others = items.into_iter().filter(|other| other.name_any() != name);
-        let places = |other: Cluster| {
-            let urls = [
-                &other.spec.config_base,
-                &other.spec.key_store,
-                &other.spec.secret_store,
-                discovery_store(&other),
-            ];
-            urls.into_iter()
-                .filter_map(|url| Some((other.name_any(), self.context.path(url).ok()?)))
-                .collect::<Vec<_>>()
-        };
-        Ok(others.flat_map(places).collect())
     }
 }
 
@@ -155,9 +113,7 @@ async fn plan_store(store: Store, place: &VfsPath, plan: &mut DeletePlan) -> Res
         let file = place.join(&relative)?;
         let is_kops = relative.rsplit('/').next().is_some_and(|name| name.starts_with(".kkp-"))
             || match store {
-                Store::Keys => {
-                    ["private/", "issued/", "ssh/public/"].iter().any(|folder| relative.starts_with(folder))
-                }
+                Store::Keys => is_key_file(&relative),
                 Store::Secrets => {
                     !relative.contains('/')
                         && found(file.read().await)?
@@ -172,4 +128,20 @@ async fn plan_store(store: Store, place: &VfsPath, plan: &mut DeletePlan) -> Res
         }
     }
     Ok(())
+}
+
+/// Keysets, SSH keys, and the numbered keys and certificates of older kOps versions.
+fn is_key_file(relative: &str) -> bool {
+    let is_numbered = |file: &str, suffix| {
+        file.strip_suffix(suffix)
+            .is_some_and(|id| !id.is_empty() && id.bytes().all(|byte| byte.is_ascii_digit()))
+    };
+    match relative.split('/').collect::<Vec<_>>()[..] {
+        ["private" | "issued", _, "keyset.yaml"] | ["private", "keyset.yaml"] | ["ssh", "public", _, _] => {
+            true
+        }
+        ["private", _, file] => is_numbered(file, ".key"),
+        ["issued", _, file] => is_numbered(file, ".crt"),
+        _ => false,
+    }
 }

@@ -23,16 +23,20 @@ pub struct InstanceGroups {
     store: Clientset,
 }
 
-struct GroupRules(String);
+struct GroupRules {
+    cluster: String,
+    /// Whether a new group may have any name that kOps accepts, as the copy of a stored one must.
+    takes_stored_names: bool,
+}
 
 #[async_trait]
 impl Rules<InstanceGroup> for GroupRules {
     fn fill(&self, _name: &str, group: &mut InstanceGroup) {
-        group.labels_mut().insert(CLUSTER_LABEL.into(), self.0.clone());
+        group.labels_mut().insert(CLUSTER_LABEL.into(), self.cluster.clone());
     }
 
     async fn admit(&self, mut new: InstanceGroup, old: Option<&InstanceGroup>) -> Result<InstanceGroup> {
-        check_group(&new, Some(&self.0), old.is_none())?;
+        check_group(&new, Some(&self.cluster), old.is_none() && !self.takes_stored_names)?;
         if old.is_some_and(|old| !old.labels().contains_key(CLUSTER_LABEL)) {
             new.labels_mut().remove(CLUSTER_LABEL);
             new.metadata.labels.take_if(|labels| labels.is_empty());
@@ -54,13 +58,23 @@ impl Clientset {
         };
         Ok(InstanceGroups {
             cluster: cluster.into(),
-            groups: Collection { shelf, rules: Arc::new(GroupRules(cluster.into())) },
+            groups: Collection {
+                shelf,
+                rules: Arc::new(GroupRules { cluster: cluster.into(), takes_stored_names: false }),
+            },
             store: self.clone(),
         })
     }
 }
 
 impl InstanceGroups {
+    /// The REST back end needs DNS names all the same.
+    pub(super) fn for_copies(&self) -> Collection<InstanceGroup> {
+        let takes_stored_names = matches!(self.store.backend, Backend::Files(_));
+        let rules = Arc::new(GroupRules { cluster: self.cluster.clone(), takes_stored_names });
+        Collection { shelf: self.groups.shelf.clone(), rules }
+    }
+
     fn located<T>(&self, outcome: Result<T>) -> Result<T> {
         outcome.map_err(|error| error.with_context(format_args!("cluster {}", self.cluster)))
     }

@@ -171,7 +171,7 @@ impl KeyStore {
             mirror.keysets.modify(&bare.name_any(), Some(&bare), overwrite).await?;
         }
         for key in self.ssh.list().await? {
-            mirror.ssh.add(key.spec.public_key).await?;
+            mirror.ssh.store(&key.spec.public_key).await?;
         }
         Ok(())
     }

@@ -11,6 +11,7 @@ mod groups;
 mod keys;
 mod listing;
 mod manifests;
+mod neighbours;
 mod places;
 mod secrets;
 mod ssh;

@@ -36,19 +36,42 @@ impl Clientset {
     }
 }
 
-/// The key's one line, and its file name: the MD5 of its wire form.
-pub(super) fn parse(public_key: &[u8]) -> Result<(String, String)> {
-    let text = text::decode(public_key)?;
-    let mut lines = text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'));
-    let line = lines.next().filter(|_| lines.next().is_none()).unwrap_or_default();
-    // The input is not quoted: it may be the private key, given by mistake.
-    let entry = line.replace('\t', " ").parse::<ssh_key::authorized_keys::Entry>().ok();
-    let wire = entry.and_then(|entry| entry.public_key().to_bytes().ok());
-    let wire = wire.ok_or_else(|| {
-        Error::invalid("an SSH key must be one public key, as a line of authorized_keys has it")
+fn key_lines(text: &str) -> impl Iterator<Item = &str> {
+    text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'))
+}
+
+/// A line without its first field. Options end at the first white space outside quotes.
+fn after_options(line: &str) -> Option<&str> {
+    let (mut is_quoted, mut previous) = (false, ' ');
+    let (_, rest) = line.split_once(|character: char| {
+        is_quoted ^= character == '"' && previous != '\\';
+        previous = character;
+        !is_quoted && character.is_ascii_whitespace()
     })?;
-    let ending = if text.ends_with('\n') { "\n" } else { "" };
-    Ok((format!("{line}{ending}"), format!("{:032x}", u128::from_be_bytes(Md5::digest(wire).into()))))
+    Some(rest)
+}
+
+// The input is not quoted: it may be the private key, given by mistake.
+fn no_key() -> Error {
+    Error::invalid("an SSH key must be one public key, as a line of authorized_keys has it")
+}
+
+/// The file name of a key: the MD5 of its wire form. As in kOps, the first key of several counts.
+pub(super) fn fingerprint(text: &str) -> Result<String> {
+    let wire = |line: &str| {
+        let key = line.split_ascii_whitespace().take(2).collect::<Vec<_>>().join(" ");
+        ssh_key::PublicKey::from_openssh(&key).ok()?.to_bytes().ok()
+    };
+    let wire = key_lines(text).find_map(|line| wire(line).or_else(|| wire(after_options(line)?)));
+    Ok(format!("{:032x}", u128::from_be_bytes(Md5::digest(wire.ok_or_else(no_key)?).into())))
+}
+
+/// The one line of a key that a user gives.
+pub(super) fn parse(public_key: &[u8]) -> Result<String> {
+    let text = text::decode(public_key)?;
+    let [line] = key_lines(&text).collect::<Vec<_>>()[..] else { return Err(no_key()) };
+    fingerprint(line)?;
+    Ok(format!("{line}{}", if text.ends_with('\n') { "\n" } else { "" }))
 }
 
 impl SshCredentials {
@@ -73,12 +96,17 @@ impl SshCredentials {
 
     /// Adds the key in an `authorized_keys` line. On the REST back end it takes the old one's place.
     pub async fn add(&self, public_key: impl AsRef<[u8]>) -> Result<()> {
-        let (line, name) = parse(public_key.as_ref())?;
+        self.store(&parse(public_key.as_ref())?).await
+    }
+
+    /// Keeps the text as it is, since kOps may have stored it with comments or further keys.
+    pub(super) async fn store(&self, text: &str) -> Result<()> {
+        let name = fingerprint(text)?;
         self.volatility.check()?;
-        if self.blobs.get(&name).await?.is_some_and(|stored| stored.trim_ascii() == line.trim().as_bytes()) {
+        if self.blobs.get(&name).await?.is_some_and(|stored| stored.trim_ascii() == text.trim().as_bytes()) {
             return Ok(());
         }
-        self.blobs.put(&name, line.as_bytes(), true).await
+        self.blobs.put(&name, text.as_bytes(), true).await
     }
 
     /// Deletes all keys.

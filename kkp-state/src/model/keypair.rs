@@ -6,7 +6,6 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use kkp_core::__private::text;
 use kkp_core::{Error, Result};
 use num_bigint::BigInt;
-use pkcs8::{ObjectIdentifier, PrivateKeyInfoRef};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::CertifiedKey;
@@ -15,8 +14,7 @@ use secrecy::SecretString;
 use x509_cert::certificate::{CertificateInner, Raw};
 use x509_cert::der::Decode;
 
-const RSA: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.2.840.113549.1.1.1");
-const EC: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.2.840.10045.2.1");
+use super::private_key::loadable;
 
 /// A certificate, with or without its private key, to add to a [`Keyset`](super::Keyset).
 #[derive(Clone)]
@@ -40,24 +38,16 @@ impl Keypair {
         })
     }
 
-    /// Adds the first private key in a PEM file: RSA or EC, in PKCS#1, SEC1 or PKCS#8, unencrypted.
+    /// Adds the first private key in a PEM file: RSA, or EC on a NIST curve, in PKCS#1, SEC1 or PKCS#8, unencrypted.
     pub fn with_private_key(mut self, key_pem: impl AsRef<[u8]>) -> Result<Self> {
         let malformed = || {
             Error::invalid(
-                "the private key is not an unencrypted RSA or EC key in PEM, which are all that kOps can keep",
+                "the private key is not a whole, unencrypted RSA or EC key in PEM, which are all that kOps can keep",
             )
         };
         let key = PrivateKeyDer::from_pem_slice(text::decode(key_pem.as_ref())?.as_bytes())
             .map_err(|_| malformed())?;
-        let written = match &key {
-            PrivateKeyDer::Pkcs1(_) => pem("RSA PRIVATE KEY", key.secret_der()),
-            PrivateKeyDer::Sec1(_) => pem("EC PRIVATE KEY", key.secret_der()),
-            _ => match PrivateKeyInfoRef::try_from(key.secret_der()).map_err(|_| malformed())? {
-                info if info.algorithm.oid == RSA => pem("RSA PRIVATE KEY", info.private_key.as_bytes()),
-                info if info.algorithm.oid == EC => pem("PRIVATE KEY", key.secret_der()),
-                _ => return Err(malformed()),
-            },
-        };
+        let written = loadable(&key).map(|(label, der)| pem(label, der)).ok_or_else(malformed)?;
         // The TLS library knows fewer sizes and curves than Go, so only a clear mismatch counts.
         let provider = kkp_core::ensure_crypto_provider().ok().and(CryptoProvider::get_default());
         let paired =

@@ -5,9 +5,12 @@ use kkp_core::__private::{Violations, model, resource, text};
 use kkp_core::{Error, ErrorKind, Result};
 use kube::ResourceExt;
 use num_bigint::BigInt;
+use rustls::pki_types::PrivateKeyDer;
+use rustls::pki_types::pem::PemObject;
 use secrecy::{ExposeSecret, SecretString};
 
 use super::Keypair;
+use super::private_key::loadable;
 
 model! {
     /// The generations of one certificate and key, such as `kubernetes-ca`.
@@ -221,9 +224,12 @@ impl Keyset {
             if !item.public_material.is_empty() && item.serial().is_none() {
                 found.invalid(path("publicMaterial"), "must be the base64 of a PEM certificate");
             }
-            let is_key = |pem: SecretString| pem.expose_secret().contains("PRIVATE KEY-----");
+            let is_key = |pem: SecretString| {
+                PrivateKeyDer::from_pem_slice(pem.expose_secret().as_bytes())
+                    .is_ok_and(|key| loadable(&key).is_some())
+            };
             if !item.private_material.expose_secret().is_empty() && !item.private_key().is_some_and(is_key) {
-                found.invalid(path("privateMaterial"), "must be the base64 of a PEM key");
+                found.invalid(path("privateMaterial"), "must be the base64 of a whole RSA or EC key in PEM");
             }
         }
         match self.primary().filter(|primary| {

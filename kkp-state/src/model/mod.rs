@@ -7,6 +7,7 @@ mod cluster;
 mod instance_group;
 mod keypair;
 mod keyset;
+mod private_key;
 
 use std::fmt::Debug;
 
@@ -16,7 +17,7 @@ pub use cluster::{
 pub use instance_group::{CLUSTER_LABEL, InstanceGroup, InstanceGroupSpec};
 pub use keypair::Keypair;
 pub use keyset::{Keyset, KeysetItem, KeysetSpec};
-use kkp_core::__private::model::{Field, to_json};
+use kkp_core::__private::model::Field;
 use kkp_core::__private::{model, resource, yaml};
 use kkp_core::{Error, ErrorKind, Result};
 use kube::Resource;
@@ -60,8 +61,12 @@ impl SshCredential {
 }
 
 /// Writes an object as YAML in which Go sees the same values. A keyset's private keys are in it.
-pub fn to_yaml(object: &impl Serialize) -> String {
-    yaml::write(&to_json(object))
+///
+/// It fails only for a type that JSON cannot hold, which none of the SDK's is.
+pub fn to_yaml(object: &impl Serialize) -> Result<String> {
+    let value = serde_json::to_value(object)
+        .map_err(|_| Error::invalid("the object cannot be written as JSON or YAML"))?;
+    Ok(yaml::write(&value))
 }
 
 /// One of the four kinds.

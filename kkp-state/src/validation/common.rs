@@ -81,6 +81,13 @@ fn unquoted_text(node: &Node<'_>) {
         Value::Object(_) => {
             for (key, child) in node.entries() {
                 let texts = match key {
+                    // Its gates alone are booleans.
+                    "featureGates" if node.path == "spec.certManager" => {
+                        for (_, gate) in child.entries() {
+                            gate.flag();
+                        }
+                        continue;
+                    }
                     "featureGates" | "runtimeConfig" | "nodeLabels" if child.value.is_object() => {
                         child.entries().into_iter().map(|(_, text)| text).collect()
                     }

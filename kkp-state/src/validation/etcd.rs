@@ -32,7 +32,7 @@ pub(super) fn rules(list: &Node<'_>) {
             matches!(core.split('.').map(str::parse::<u32>).collect::<Vec<_>>()[..], [Ok(3), Ok(_), Ok(_)]);
         version.invalid_if(version.is_set() && !is_full, "must be a full version 3.x.y");
         version.forbidden_if(
-            version.text() != clusters[0].at("version").text(),
+            version.is_set() && version.text() != clusters[0].at("version").text(),
             "must equal the first etcd cluster's",
         );
     }

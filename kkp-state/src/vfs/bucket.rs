@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use async_trait::async_trait;
 use futures::TryStreamExt;
 use kkp_core::__private::{found, lock, text};
-use kkp_core::{Error, ErrorKind, Result};
+use kkp_core::{Error, ErrorKind, Recovery, Result};
 use object_store::path::Path;
 use object_store::{Attribute, GetOptions, ObjectStore, ObjectStoreExt, PutMode, PutOptions, UpdateVersion};
 
@@ -19,8 +19,8 @@ const WRITE_ID: Attribute = Attribute::Metadata(std::borrow::Cow::Borrowed("kkpw
 /// whole replies, which can hold session tokens, and do not tell a missing key from a missing bucket.
 #[derive(Clone, Default)]
 pub(super) struct Exchange {
-    /// The status and error code of the last refusal.
-    pub(super) refusal: Option<(u16, String)>,
+    /// The status and error code of the last refusal. The reply to a HEAD has no body, and so no code.
+    pub(super) refusal: Option<(u16, Option<String>)>,
     pub(super) broken: Option<String>,
     /// Whether a request may have been acted on without saying so.
     pub(super) unclear: bool,
@@ -80,15 +80,13 @@ impl ObjectStoreVfs {
             (Err(error), true) => match self.head(key).await {
                 Ok(Some((version, Some(stored)))) if stored == id => Ok(version),
                 // It may have been written and then overwritten, so a blind retry could apply it twice.
-                _ if error.kind() == ErrorKind::Conflict => Err(Error::new(
+                _ if error.recovery() == Recovery::Reread => Err(Error::new(
                     ErrorKind::Unavailable,
                     "it is unknown whether the write was applied: read it again",
                 )),
                 _ => Err(error),
             },
-            (Err(error), false) if matches!(error.kind(), ErrorKind::Conflict | ErrorKind::AlreadyExists) => {
-                Err(condition.unmet())
-            }
+            (Err(error), false) if error.recovery() == Recovery::Reread => Err(condition.unmet()),
             (Err(error), false) => Err(error),
         }
     }
@@ -129,12 +127,16 @@ fn classify(error: object_store::Error, exchange: &Exchange) -> Error {
     let Some((status, code)) = &exchange.refusal else {
         return Error::new(kind, "the store failed").with_source(error);
     };
-    let refusal =
-        Error::from_http_status(*status, format!("the store answered HTTP {status} {code}").trim_end());
-    match (code.as_str(), kind) {
-        ("NoSuchBucket", _) => {
+    let said = format!("the store answered HTTP {status} {}", code.as_deref().unwrap_or_default());
+    let refusal = Error::from_http_status(*status, said.trim_end());
+    match (code.as_deref(), kind) {
+        (Some("NoSuchBucket"), _) => {
             refusal.with_kind(ErrorKind::Invalid).with_context("the bucket does not exist")
         }
+        // Every cloud gives a code for a missing key. An ingress with a wrong route gives none.
+        (Some(""), _) if *status == 404 => refusal
+            .with_kind(ErrorKind::Invalid)
+            .with_context("the endpoint does not answer as a bucket does"),
         (_, ErrorKind::AlreadyExists | ErrorKind::Conflict) => refusal.with_kind(kind),
         _ => refusal,
     }

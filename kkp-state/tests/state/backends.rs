@@ -115,7 +115,7 @@ async fn broken_entries_are_reported_beside_the_good_ones() {
     folder.put("old.example.com/config", "apiVersion: kops/v1alpha2\nkind: Cluster\n---\nignored: true");
     folder.put("deep/er.example.com/config", folder.text("good.example.com/config"));
     folder.put("torn/config", "a: [MARKER");
-    folder.put("group/config", kkp_state::model::to_yaml(&sample_group("config")));
+    folder.put("group/config", kkp_state::model::to_yaml(&sample_group("config")).unwrap());
     folder.put("next/config", "apiVersion: kops.k8s.io/v1alpha3\nkind: Cluster");
     folder.put("README", "");
     let listing = folder.store.list_clusters(&Selector::default()).await.unwrap();

@@ -66,7 +66,10 @@ async fn acl_and_encryption_follow_kops() {
 async fn a_write_whose_reply_is_lost_counts_once() {
     let (proxy, context) = proxied(minio().await, &[]).await;
     let folder = context.path("do://state/lost").unwrap();
-    folder.join("first").unwrap().write(b"", Condition::Absent).await.unwrap();
+    // These two find out that the store keeps conditions.
+    let first = folder.join("first").unwrap();
+    let version = first.write(b"", Condition::Absent).await.unwrap();
+    first.write(b"", Condition::Unchanged(version)).await.unwrap();
     let (file, mut condition) = (folder.join("file").unwrap(), Condition::Absent);
     for content in [b"1", b"2"] {
         let trap = proxy.inject(Rule::new(Fault::LoseReply).matching(is_conditional));
@@ -76,12 +79,27 @@ async fn a_write_whose_reply_is_lost_counts_once() {
 }
 
 #[tokio::test]
+async fn a_create_whose_outcome_cannot_be_told_is_not_repeated() {
+    let (proxy, context) = proxied(minio().await, &[]).await;
+    context.path("do://state/untold/first").unwrap().write(b"", Condition::Absent).await.unwrap();
+    proxy.inject(Rule::new(Fault::LoseReply).matching(is_conditional));
+    proxy.inject(Rule::new(Fault::status(403)).matching(|request| !request.is_write()));
+    let error =
+        context.path("do://state/untold/file").unwrap().write(b"", Condition::Absent).await.unwrap_err();
+    assert!(
+        error.kind() == ErrorKind::Unavailable && error.to_string().contains("unknown whether"),
+        "{error}"
+    );
+}
+
+#[tokio::test]
 async fn a_store_without_conditions_says_so() {
     for (name, fault) in [("refuses", Fault::status(501)), ("ignores", reply(200, ("etag", "\"1\""), ""))] {
         let (proxy, context) = proxied(minio().await, &[]).await;
         let url = format!("do://state/unconditional/{name}");
-        let version = context.path(&url).unwrap().write(b"1", Condition::Always).await.unwrap();
-        proxy.inject(Rule::new(fault).matching(is_conditional).times(if name == "ignores" { 1 } else { 99 }));
+        // It keeps `If-None-Match`, which says nothing of `If-Match`.
+        let version = context.path(&url).unwrap().write(b"1", Condition::Absent).await.unwrap();
+        proxy.inject(Rule::new(fault).matching(is_conditional).times(if name == "ignores" { 2 } else { 99 }));
         let error =
             context.path(&url).unwrap().write(b"2", Condition::Unchanged(version.clone())).await.unwrap_err();
         assert!(
@@ -116,6 +134,9 @@ async fn failures_are_named_bounded_and_discreet() {
     )));
     let file = context.path("s3://state/large").unwrap();
     assert!(format!("{:?}", file.read().await.unwrap_err()).ends_with("HTTP 403 AccessDenied"));
+
+    proxy.inject(Rule::new(Fault::status(404)));
+    assert!(file.read().await.unwrap_err().to_string().contains("does not answer as a bucket"));
 
     file.write(&[0; 2000], Condition::Always).await.unwrap();
     assert!(

@@ -1,9 +1,11 @@
 use kkp_core::Outcome;
+use kkp_state::conformance::sample_group;
+use kkp_state::model::to_yaml;
 use kkp_state::{Clientset, CopyOptions, ErrorKind};
 use kkp_testkit::{Fault, Request, Rule, conformance_dir};
 use serde_json::json;
 
-use crate::fixture::{Folder, delete, minio, populate, proxied, rest};
+use crate::fixture::{Folder, SSH_KEY, delete, minio, populate, proxied, rest};
 
 #[tokio::test]
 async fn a_cluster_travels_through_every_back_end_and_is_independent_of_the_original() {
@@ -98,4 +100,22 @@ async fn a_different_cluster_is_never_written_to() {
     );
     assert_eq!(target.files().await.len(), 5);
     assert!(source.store.copy_cluster("a.example.com", &source.store, &CopyOptions::new()).await.is_err());
+}
+
+#[tokio::test]
+async fn names_and_ssh_keys_that_kops_accepted_are_carried() {
+    let (source, target) = (Folder::new().await, Folder::new().await);
+    populate(&source.store, "a.example.com", |_| ()).await;
+    source.put("a.example.com/instancegroup/GPU_nodes", to_yaml(&sample_group("GPU_nodes")).unwrap());
+    let (file, bare) = (
+        "a.example.com/pki/ssh/public/admin/f2f08f05dd6f41bca832b7cfbc18d990",
+        SSH_KEY.rsplit_once(' ').unwrap().0,
+    );
+    for text in [format!("no-pty {bare}"), format!("# ours\ncommand=\"echo \\\"a b\\\"\"\t{bare}\n{SSH_KEY}")]
+    {
+        source.put(file, &text);
+        source.store.copy_cluster("a.example.com", &target.store, &CopyOptions::new()).await.unwrap();
+        assert_eq!((target.files().await, target.text(file)), (source.files().await, text));
+        delete(&target.store, "a.example.com").await.unwrap();
+    }
 }

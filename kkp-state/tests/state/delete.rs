@@ -59,7 +59,7 @@ async fn a_place_that_is_not_the_clusters_own_is_refused() {
                 .unwrap_err();
             assert_eq!(refusal.violations()[0].path, format!("spec.{field}"));
         }
-        folder.put("thief.example.com/config", to_yaml(&thief));
+        folder.put("thief.example.com/config", to_yaml(&thief).unwrap());
         assert!(
             delete(&folder.store, "thief.example.com").await.unwrap_err().to_string().contains("refusing"),
             "{url}"
@@ -78,10 +78,13 @@ async fn stores_elsewhere_lose_only_what_is_kops() {
     populate(&folder.store, "spread.example.com", spread).await;
     let mut stored = json!(folder.store.get_cluster("spread.example.com").await.unwrap());
     stored["spec"]["serviceAccountIssuerDiscovery"] = json!({"discoveryStore": outside.url("oidc")});
-    folder.put("spread.example.com/config", to_yaml(&stored));
+    folder.put("spread.example.com/config", to_yaml(&stored).unwrap());
     for file in [
         "base/cluster-completed.spec",
+        "keys/issued/ca/1.crt",
         "keys/notes.txt",
+        "keys/private/ca/1.key",
+        "keys/private/vpn/server.key",
         "oidc/index.html",
         "oidc/openid/v1/jwks",
         "vault/notes.txt",
@@ -91,7 +94,12 @@ async fn stores_elsewhere_lose_only_what_is_kops() {
     delete(&folder.store, "spread.example.com").await.unwrap();
     assert_eq!(
         (folder.files().await.len(), outside.files().await),
-        (0, ["keys/notes.txt", "oidc/index.html", "vault/notes.txt"].map(String::from).into())
+        (
+            0,
+            ["keys/notes.txt", "keys/private/vpn/server.key", "oidc/index.html", "vault/notes.txt"]
+                .map(String::from)
+                .into()
+        )
     );
 }
 
@@ -169,17 +177,53 @@ async fn no_other_stores_cluster_and_no_neighbour_loses_its_files() {
 
     original.put("next/config", "{apiVersion: kops.k8s.io/v1alpha3, kind: Cluster}");
     let neighbour = json!({"apiVersion": "kops.k8s.io/v1alpha3", "kind": "Cluster", "spec": {"configStore": {"base": original.url("shared")}}});
-    folder.put("neighbour.example.com/config", to_yaml(&neighbour));
+    folder.put("neighbour.example.com/config", to_yaml(&neighbour).unwrap());
     for (field, place) in
         [("configBase", "next"), ("keyStore", "exported.example.com/pki"), ("secretStore", "shared/vault")]
     {
         let mut thief = json!(sample_cluster("thief.example.com"));
         thief["spec"][field] = json!(original.url(place));
-        folder.put("thief.example.com/config", to_yaml(&thief));
+        folder.put("thief.example.com/config", to_yaml(&thief).unwrap());
         assert!(
             delete(&folder.store, "thief.example.com").await.unwrap_err().to_string().contains("refusing"),
             "{place}"
         );
     }
     assert_eq!(original.files().await.len(), 7);
+}
+
+#[tokio::test]
+async fn a_neighbours_keys_and_backups_in_the_folder_block_its_deletion() {
+    let (folder, name) = (Folder::new().await, "host.example.com");
+    populate(&folder.store, name, |_| ()).await;
+    let mut guest = sample_cluster("guest.example.com");
+    guest.spec.etcd_clusters[0].backups.backup_store = folder.url("host.example.com/backups/etcd/main");
+    folder.store.create_cluster(&guest).await.unwrap();
+    let blockers =
+        async |options| folder.store.plan_delete(name, &options).await.unwrap().blockers().concat();
+    assert!(blockers(DeleteOptions::new()).await.contains("change its backupStore"));
+    assert_eq!(blockers(DeleteOptions::new().keeping_backups()).await, "");
+
+    guest.spec.key_store = folder.url("host.example.com/pki");
+    folder.put("guest.example.com/config", to_yaml(&guest).unwrap());
+    assert!(blockers(DeleteOptions::new().keeping_backups()).await.contains("change its keyStore"));
+}
+
+#[tokio::test]
+async fn two_clusters_cannot_share_a_base_outside_their_store() {
+    let (folder, api) = (Folder::new().await, rest(&VfsContext::new()).await);
+    for store in [&folder.store, &api] {
+        let outside = Folder::new().await;
+        let create = async |name, base| {
+            let mut cluster = sample_cluster(name);
+            cluster.spec.config_base = outside.url(base);
+            store.create_cluster(&cluster).await
+        };
+        create("based.example.com", "base").await.unwrap();
+        for base in ["base/", "base/inner", ""] {
+            let refusal = create("rebased.example.com", base).await.unwrap_err().to_string();
+            assert!(refusal.contains("config base of the cluster based.example.com"), "{refusal}");
+        }
+        create("rebased.example.com", "base-2").await.unwrap();
+    }
 }

@@ -1,11 +1,11 @@
 //! Manifests and URLs as people save and type them.
 
 use kkp_state::conformance::{sample_cluster, sample_group};
-use kkp_state::model::{CLUSTER_LABEL, SshCredential, to_yaml};
+use kkp_state::model::{CLUSTER_LABEL, SshCredential};
 use kkp_state::{Clientset, Environment, Manifest, VfsContext};
 use kube::ResourceExt;
 use proptest::prelude::*;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::fixture::{Folder, SSH_KEY};
 
@@ -122,28 +122,8 @@ async fn store_urls_are_tidied_or_refused() {
     );
 }
 
-fn tricky_text() -> impl Strategy<Value = String> {
-    let words = "(?i)(y|n|yes|no|on|off|true|null|~|<<|=|\\.inf|\\.nan|---|\\.\\.\\.)";
-    prop_oneof![
-        words,
-        "[-+0-9_.:exob]{1,6}",
-        "20[0-9]{2}-[0-9]{1,2}-[0-9]{1,2}( 1:00:00)?",
-        "[ \t\n\r#:'\"a-]{0,8}",
-        any::<String>(),
-        "(?s).{0,6}"
-    ]
-}
-
 proptest! {
     #![proptest_config(ProptestConfig { cases: 1000, ..crate::fixture::seeded() })]
-    /// The reader here is not ours.
-    #[test]
-    fn any_string_survives_a_yaml_1_1_reader(key in tricky_text(), value in tricky_text()) {
-        let document = json!({"spec": {&key: value, "list": [key]}});
-        let options = serde_saphyr::options! { legacy_octal_numbers: true };
-        prop_assert_eq!(serde_saphyr::from_str_with_options::<Value>(&to_yaml(&document), options).unwrap(), document);
-    }
-
     #[test]
     fn a_url_that_is_accepted_displays_as_one_that_means_the_same(url in "(memfs://|file://|/)[a-c/. %:@?\\\\é]{0,10}[a-c]") {
         if let Ok(path) = VfsContext::new().path(&url) {

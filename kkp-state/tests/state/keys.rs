@@ -1,6 +1,10 @@
+use base64::prelude::{BASE64_STANDARD, Engine};
+use getrandom::rand_core::UnwrapErr;
 use kkp_state::model::Keypair;
+use kkp_state::secrecy::ExposeSecret;
 use kkp_state::{Keyset, VfsContext};
 use kube::ResourceExt;
+use rsa::pkcs8::EncodePrivateKey;
 
 use crate::fixture::{Folder, keypair, pems, populate, rest};
 
@@ -45,10 +49,7 @@ fn keys_are_read_as_saved_and_checked() {
     let (mut keyset, public) = (Keyset::new("ca"), Keypair::new(saved(&certificate)).unwrap());
     keyset.add_primary(&public.clone().with_private_key(saved(&key)).unwrap()).unwrap();
     assert_eq!(keyset.trust_bundle(), certificate);
-    assert!(
-        !format!("{keyset:?}")
-            .contains(kkp_state::secrecy::ExposeSecret::expose_secret(&keyset.spec.keys[0].private_material))
-    );
+    assert!(!format!("{keyset:?}").contains(keyset.spec.keys[0].private_material.expose_secret()));
     let ed25519 = rcgen::KeyPair::generate_for(&rcgen::PKCS_ED25519).unwrap().serialize_pem();
     for (wrong, cause) in [(other, "does not belong"), (ed25519, "RSA or EC"), (certificate, "RSA or EC")] {
         assert!(public.clone().with_private_key(wrong).unwrap_err().to_string().contains(cause));
@@ -81,4 +82,45 @@ async fn old_names_are_found_and_mirrors_have_the_readable_layout() {
             "secrets/admin"
         ]
     );
+}
+
+#[tokio::test]
+async fn a_key_that_kops_could_not_load_is_never_stored() {
+    let key = rsa::PrivateKey::new(&mut UnwrapErr(getrandom::SysRng), 2048).unwrap();
+    let key = rcgen::KeyPair::try_from(key.to_pkcs8_der().unwrap().as_bytes()).unwrap();
+    let public = Keypair::new(rcgen::CertificateParams::default().self_signed(&key).unwrap().pem()).unwrap();
+    let folder = Folder::new().await;
+    let keys = folder.store.keys(&populate(&folder.store, "a.example.com", |_| ()).await).unwrap();
+    keys.add_primary("rsa", &public.clone().with_private_key(key.serialize_pem()).unwrap()).await.unwrap();
+    let stored = keys.get("rsa").await.unwrap();
+    let pem = stored.spec.keys[0].private_key().unwrap().expose_secret().to_owned();
+    assert!(pem.starts_with("-----BEGIN RSA PRIVATE KEY-----"));
+    public.clone().with_private_key(&pem).unwrap();
+
+    for line in pem.lines().filter(|line| line.len() == 64) {
+        let changed = format!("{}{}", if line.starts_with('A') { 'B' } else { 'A' }, &line[1..]);
+        for damaged in [pem.replace(&format!("{line}\n"), ""), pem.replace(line, &changed)] {
+            assert!(public.clone().with_private_key(&damaged).is_err(), "{damaged}");
+            let mut edited = stored.clone();
+            edited.spec.keys[0].private_material = BASE64_STANDARD.encode(damaged).into();
+            assert_eq!(
+                keys.update(&edited).await.unwrap_err().violations()[0].path,
+                "spec.keys[0].privateMaterial"
+            );
+        }
+    }
+}
+
+#[test]
+fn an_ec_key_needs_a_curve_that_go_knows() {
+    let public = Keypair::new(pems(&[1]).0).unwrap();
+    for (last_arc, is_known) in [(33, true), (10, false)] {
+        let der = [&[0x30, 42, 2, 1, 1, 4, 28][..], &[7; 28], &[0xa0, 7, 6, 5, 0x2b, 0x81, 4, 0, last_arc]]
+            .concat();
+        let pem = format!(
+            "-----BEGIN EC PRIVATE KEY-----\n{}\n-----END EC PRIVATE KEY-----",
+            BASE64_STANDARD.encode(der)
+        );
+        assert_eq!(public.clone().with_private_key(pem).is_ok(), is_known);
+    }
 }

@@ -10,3 +10,4 @@ mod input;
 mod keys;
 mod samples;
 mod validation;
+mod yaml;

@@ -129,8 +129,8 @@ async fn every_upstream_manifest_comes_back_equal() {
             );
         }
         assert_eq!(
-            to_yaml(&folder.store.get_cluster(&name).await.unwrap().spec),
-            to_yaml(&manifest.clusters[0].spec)
+            to_yaml(&folder.store.get_cluster(&name).await.unwrap().spec).unwrap(),
+            to_yaml(&manifest.clusters[0].spec).unwrap()
         );
         delete(&folder.store, &name).await.unwrap();
         counts = (counts.0 + 1, counts.1 + manifest.instance_groups.len());

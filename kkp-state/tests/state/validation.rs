@@ -38,6 +38,14 @@ fn assert_cases(cases: &[(&str, &[(&str, ViolationKind)])], check: impl Fn(&str)
 fn cluster_rules() {
     let cases: &[(&str, &[_])] = &[
         ("kubernetesVersion: 'https://example.com/ci/v1.35.0-x/'", &[]),
+        (
+            "certManager: {featureGates: {A: true, B: 'true'}}, kubelet: {featureGates: {A: true, B: 'true'}}",
+            &[("certManager.featureGates.B", Invalid), ("kubelet.featureGates.A", Invalid)],
+        ),
+        (
+            "etcdClusters: [{name: main, version: 3.5.21, etcdMembers: &m [{name: a, instanceGroup: g}]}, {name: events, etcdMembers: *m}, {name: cilium, version: 3.5.1, etcdMembers: *m}]",
+            &[("etcdClusters[2].version", Forbidden)],
+        ),
         ("kubernetesVersion: 1.30", &[("kubernetesVersion", Invalid)]),
         (
             "kubernetesVersion: latest, cloudProvider: ''",
@@ -169,7 +177,7 @@ proptest! {
         let mut object = json!(sample_cluster("a.example.com"));
         object["spec"][key] = [leaf.clone(), json!({&inner: leaf}), json!([{&inner: leaf}])][shape].clone();
         let (cluster, group): (Cluster, InstanceGroup) = (serde_json::from_value(object.clone()).unwrap(), serde_json::from_value(object).unwrap());
-        let reread = kkp_state::Manifest::parse(kkp_state::model::to_yaml(&cluster)).unwrap().clusters.remove(0);
+        let reread = kkp_state::Manifest::parse(kkp_state::model::to_yaml(&cluster).unwrap()).unwrap().clusters.remove(0);
         prop_assert_eq!(found(reread.validate()), found(cluster.validate()));
         prop_assert!(group.validate().is_err());
     }

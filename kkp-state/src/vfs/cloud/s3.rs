@@ -26,7 +26,8 @@ struct S3 {
     connection: OnceCell<Connection>,
     wants_encryption: OnceCell<bool>,
     refuses_encryption: AtomicBool,
-    keeps_conditions: OnceCell<bool>,
+    keeps_if_none_match: OnceCell<bool>,
+    keeps_if_match: OnceCell<bool>,
 }
 
 struct Connection {
@@ -46,7 +47,8 @@ pub(in crate::vfs) fn open(scheme: &str, bucket: &str, settings: &Arc<Settings>)
         connection: OnceCell::new(),
         wants_encryption: OnceCell::new(),
         refuses_encryption: AtomicBool::new(false),
-        keeps_conditions: OnceCell::new(),
+        keeps_if_none_match: OnceCell::new(),
+        keeps_if_match: OnceCell::new(),
     })))
 }
 
@@ -130,7 +132,12 @@ impl S3 {
         }
     }
 
-    /// Some stores ignore conditions without a word. This finds out once, by writing a file's own
+    /// Whether the store keeps conditions of this kind, once that is known. Some keep only one kind.
+    fn keeps(&self, condition: &Condition) -> &OnceCell<bool> {
+        if *condition == Condition::Absent { &self.keeps_if_none_match } else { &self.keeps_if_match }
+    }
+
+    /// Some stores ignore a condition without a word. This finds out once, by writing a file's own
     /// content back under a condition that is false.
     async fn require_conditions(
         &self,
@@ -140,17 +147,26 @@ impl S3 {
         false_condition: Condition,
     ) -> Result<()> {
         let probe = || async {
-            match self.put(connection, key, content, &false_condition).await {
-                Err(error) if error.recovery() == kkp_core::Recovery::Reread => Ok(true),
-                outcome => outcome.map(|_| false),
+            // A sound store lets one such write through if the file was deleted just before.
+            for _ in 0..2 {
+                match self.put(connection, key, content, &false_condition).await {
+                    Err(error) if error.recovery() == kkp_core::Recovery::Reread => return Ok(true),
+                    outcome => drop(outcome?),
+                }
             }
+            Result::<_>::Ok(false)
         };
-        if *self.keeps_conditions.get_or_try_init(probe).await? { Ok(()) } else { Err(ignored()) }
+        if *self.keeps(&false_condition).get_or_try_init(probe).await? {
+            Ok(())
+        } else {
+            Err(ignored(&false_condition))
+        }
     }
 }
 
-fn ignored() -> Error {
-    Error::new(ErrorKind::Unsupported, "it ignores If-Match and If-None-Match")
+fn ignored(condition: &Condition) -> Error {
+    let header = if *condition == Condition::Absent { "If-None-Match" } else { "If-Match" };
+    Error::new(ErrorKind::Unsupported, format!("it ignores {header}"))
 }
 
 #[async_trait]
@@ -166,12 +182,12 @@ impl Cloud for S3 {
         WriteOptions { condition, .. }: &WriteOptions,
     ) -> Result<Version> {
         let connection = self.connection().await?;
-        let is_trusted = !connection.site.is_custom || self.keeps_conditions.get() == Some(&true);
+        let is_trusted = !connection.site.is_custom || self.keeps(condition).get() == Some(&true);
         let must_probe = !is_trusted && !self.settings.unconditional_writes;
         match condition {
             Condition::Always => {}
             Condition::Absent if is_trusted => {}
-            _ if self.keeps_conditions.get() == Some(&false) => return Err(ignored()),
+            _ if self.keeps(condition).get() == Some(&false) => return Err(ignored(condition)),
             Condition::Unchanged(_) if must_probe => {
                 let present = connection.reader.read(key, self.settings.limits.size).await?;
                 condition.check(present.as_ref().map(|file| &file.version))?;

@@ -83,7 +83,7 @@ impl HttpService for Transport {
         if self.closes_after_writes && head.method == http::Method::PUT {
             head.headers.insert(http::header::CONNECTION, http::HeaderValue::from_static("close"));
         }
-        let body = body.collect().await?.to_bytes();
+        let (body, is_head) = (body.collect().await?.to_bytes(), head.method == http::Method::HEAD);
         let response = self.send(http::Request::from_parts(head, body.into())).await.map_err(|cause| {
             let deepest =
                 std::iter::successors(Some(&cause as &dyn std::error::Error), |cause| cause.source()).last();
@@ -121,7 +121,7 @@ impl HttpService for Transport {
             .collect();
         let status = head.status;
         note(|exchange| {
-            (exchange.refusal, exchange.broken) = (Some((status.as_u16(), code)), None);
+            (exchange.refusal, exchange.broken) = (Some((status.as_u16(), (!is_head).then_some(code))), None);
             exchange.unclear |= status.is_server_error() && status != StatusCode::NOT_IMPLEMENTED;
         });
         if status == StatusCode::NOT_IMPLEMENTED {
