@@ -3,6 +3,8 @@
 use std::fmt;
 use std::time::Duration;
 
+use secrecy::{ExposeSecret, SecretString};
+
 use crate::Violation;
 use crate::machine::TerminalReason;
 
@@ -201,4 +203,13 @@ pub fn found<T>(outcome: Result<T>) -> Result<Option<T>> {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         other => other.map(Some),
     }
+}
+
+/// Takes these values out of the message, also where it quotes them with escapes.
+pub fn redacted(mut error: Error, secrets: &[SecretString]) -> Error {
+    for secret in secrets.iter().map(ExposeSecret::expose_secret).filter(|secret| !secret.is_empty()) {
+        let quoted = format!("{secret:?}");
+        error.0.message = error.0.message.replace(&quoted, "[REDACTED]").replace(secret, "[REDACTED]");
+    }
+    error
 }

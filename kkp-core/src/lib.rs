@@ -8,6 +8,7 @@ pub mod ensure;
 mod environment;
 mod error;
 pub mod finalizers;
+mod forward;
 pub mod kubeconfig;
 pub mod machine;
 #[allow(missing_docs)]
@@ -51,7 +52,7 @@ pub mod __private {
     pub use pastey::paste;
     pub use serde;
 
-    pub use crate::error::found;
+    pub use crate::error::{found, redacted};
     #[cfg(feature = "runtime")]
     pub use crate::runtime::{
         skeleton::{Dependency, Next, Reconciler, Signal, digest, drive},

@@ -19,8 +19,6 @@ use kkp_core::{
 use kube::api::{ListParams, ObjectMeta, PostParams};
 use kube::{Api, Client, ResourceExt};
 
-use crate::ResolveOptions;
-use crate::lookup::Lookup;
 use crate::providers::PROVIDERS;
 use crate::source::{no_secret, read};
 use crate::table::{self, Block};
@@ -96,7 +94,7 @@ impl CredentialsManager {
         }
 
         if let Some(to) = block.reference.as_ref().filter(|_| source.is_none())
-            && (block.provider.resolve)(&Lookup::new(&block, &ResolveOptions::default(), None)).is_err()
+            && !migration::is_complete_inline(&block)
         {
             // The rest may be in that Secret, which can arrive after the Cluster.
             return Err(no_secret(&to.namespace, &to.name));

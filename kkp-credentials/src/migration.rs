@@ -6,9 +6,10 @@ use kkp_core::{Cluster, Error, Result};
 use kube::ResourceExt;
 use serde_json::Value;
 
-use crate::SecretData;
+use crate::lookup::Lookup;
 use crate::providers::PROVIDERS;
 use crate::table::{Block, Field, Login, Provider, Rule};
+use crate::{ResolveOptions, SecretData};
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
@@ -18,6 +19,12 @@ pub(crate) fn has_old_keys(provider: &Provider, stored: &SecretData) -> bool {
         .fields
         .iter()
         .any(|field| matches!(field.rule, Rule::Formerly(old) if stored.expose(old).is_some()))
+}
+
+/// Whether the inline values would resolve on their own, with no reference.
+pub(crate) fn is_complete_inline(block: &Block) -> bool {
+    let alone = Block { provider: block.provider, json: block.json.clone(), reference: None };
+    (block.provider.resolve)(&Lookup::new(&alone, &ResolveOptions::default(), None)).is_ok()
 }
 
 /// The derived Secret's data: the inline values laid over the referenced Secret's.

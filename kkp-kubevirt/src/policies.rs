@@ -17,7 +17,7 @@ use crate::layout::shared_namespace;
 const EGRESS_ISOLATION: &str = "cluster-isolation";
 const INGRESS_ISOLATION: &str = "cluster-isolation-ingress";
 const IMPORTER: &str = "allow-kubevirt-importer";
-pub(crate) const RESERVED: [&str; 3] = [EGRESS_ISOLATION, INGRESS_ISOLATION, IMPORTER];
+const DEFAULTS: [&str; 3] = [EGRESS_ISOLATION, INGRESS_ISOLATION, IMPORTER];
 
 const MANAGED_BY: (&str, &str) = ("app.kubernetes.io/managed-by", "kkp-sdk");
 /// Each datacenter that wants a policy has its own annotation, so that those sharing a namespace can
@@ -43,6 +43,15 @@ pub(crate) fn owners(policy: &DynamicObject) -> Vec<&String> {
     policy.annotations().keys().filter(|key| ours && key.starts_with(OWNER_PREFIX)).collect()
 }
 
+fn has_defaults(datacenter: &KubevirtDatacenter) -> bool {
+    shared_namespace(datacenter).is_none() && datacenter.enable_default_network_policies != Some(false)
+}
+
+/// With the defaults switched off, a custom policy may take the name of one.
+pub(crate) fn is_reserved(datacenter: &KubevirtDatacenter, name: &str) -> bool {
+    has_defaults(datacenter) && DEFAULTS.contains(&name)
+}
+
 pub(crate) fn desired(
     datacenter: &KubevirtDatacenter,
     cluster: &Cluster,
@@ -50,7 +59,7 @@ pub(crate) fn desired(
     isolate_ingress: bool,
 ) -> Vec<Desired> {
     let mut specs = Vec::new();
-    if shared_namespace(datacenter).is_none() && datacenter.enable_default_network_policies != Some(false) {
+    if has_defaults(datacenter) {
         specs.push((
             EGRESS_ISOLATION,
             egress_isolation(&cluster.status.address.ip, &datacenter.dns_config.nameservers),

@@ -41,7 +41,7 @@ pub(crate) fn check(datacenter: &KubevirtDatacenter, cluster: &Cluster) -> Resul
         let path = |field| format!("spec.kubevirt.customNetworkPolicies[{index}].{field}");
         if !is_subdomain(&policy.name) {
             found.invalid(path("name"), SUBDOMAIN_RULE);
-        } else if policies::RESERVED.contains(&policy.name.as_str()) {
+        } else if policies::is_reserved(datacenter, &policy.name) {
             found.forbidden(path("name"), format!("{} is the name of a default policy", policy.name));
         } else if !names.insert(&policy.name) {
             found.duplicate(path("name"), format!("{} is listed twice", policy.name));

@@ -32,23 +32,6 @@ impl Pass<'_> {
             .await
     }
 
-    /// Deletes what failed tasks left. It stays on record until clean-up has seen it gone.
-    async fn discard_remains(&mut self) -> Result<()> {
-        let is_remains = |attempt: &Attempt| attempt.failed && !attempt.vm.is_empty();
-        for attempt in self.ledger.record.attempts.iter().filter(|attempt| is_remains(attempt)) {
-            self.found(self.engine.deprovision(&attempt.vm).await)?;
-        }
-        self.ledger
-            .commit(|record| {
-                record
-                    .attempts
-                    .iter_mut()
-                    .filter(|attempt| is_remains(attempt))
-                    .for_each(|attempt| attempt.failed = false);
-            })
-            .await
-    }
-
     async fn reserve(&mut self, order: &Order) -> Result<Vec<Vec<IpAddr>>> {
         let shape: Vec<_> = order.networks.iter().map(|(_, prefixes)| prefixes.len()).collect();
         let mut addresses = Vec::new();
@@ -67,7 +50,7 @@ impl Pass<'_> {
                     .engine
                     .reserve_addresses(&request)
                     .await
-                    .map_err(|error| judged(error, self.reason))?;
+                    .map_err(|error| judged(order.discreet(error), self.reason))?;
                 let Some(ip) = reserved.first().map(|address| address.ip) else {
                     let pool = if prefix.is_empty() {
                         format!("VLAN {vlan}")
@@ -78,7 +61,9 @@ impl Pass<'_> {
                         ErrorKind::Failed,
                         format!("cannot reserve an address: {pool} has none free"),
                     );
-                    return Err(full.with_terminal_reason(TerminalReason::InsufficientResources));
+                    return Err(order
+                        .discreet(full)
+                        .with_terminal_reason(TerminalReason::InsufficientResources));
                 };
                 self.ledger
                     .commit(|record| {
@@ -132,7 +117,7 @@ impl Pass<'_> {
             return Err(error);
         }
 
-        match self.engine.provision(&request).await {
+        match self.engine.provision(&request).await.map_err(|error| order.discreet(error)) {
             Ok(task) => {
                 let accepted = |record: &mut Record| {
                     // Otherwise another process has adopted this VM, or has moved on and left it on record.
@@ -152,9 +137,16 @@ impl Pass<'_> {
                 Err(judged(error, self.reason))
             }
             Err(error) => {
-                let message = format!("The outcome of the provision call is unclear ({error}). {searching}");
+                // The call may have taken minutes, which must not count against the grace period.
+                let ended = Attempt { at: Timestamp::now(), ..attempt.clone() };
+                let message = format!(
+                    "The outcome of the provision call is unclear ({error}). {}",
+                    self.searching(&ended)
+                );
                 let unclear = |record: &mut Record| {
                     if record.attempts.last() == Some(&attempt) && record.vm.is_empty() {
+                        record.attempts.pop();
+                        record.attempts.push(ended.clone());
                         record.set_phase(Phase::Provisioning, &message);
                     }
                 };

@@ -36,7 +36,8 @@ impl<'a> Ledger<'a> {
         Ok(Self { updater: context.updater(), record: record_of(&machine)?, machine })
     }
 
-    /// Saves a decision, unless the record that it rests on has changed or a deletion has begun.
+    /// Saves a decision, unless the record that it rests on has changed, a deletion has begun, or the
+    /// labels have changed, which can hand the Machine to another controller.
     pub(super) async fn commit(&mut self, change: impl FnMut(&mut Record) + Send) -> Result<()> {
         self.save(change, true).await
     }
@@ -54,7 +55,12 @@ impl<'a> Ledger<'a> {
 
     async fn save(&mut self, mut change: impl FnMut(&mut Record) + Send, is_decision: bool) -> Result<()> {
         let basis = |machine: &Machine| {
-            (machine.status.provider_status.clone(), machine.metadata.deletion_timestamp.is_some())
+            let metadata = &machine.metadata;
+            (
+                machine.status.provider_status.clone(),
+                metadata.deletion_timestamp.is_some(),
+                metadata.labels.clone(),
+            )
         };
         let (decided_on, mut retries) = (basis(&self.machine), 0..8);
         loop {

@@ -6,6 +6,7 @@ mod ledger;
 mod observe;
 mod order;
 mod record;
+mod remains;
 
 use std::fmt;
 use std::sync::Arc;

@@ -12,9 +12,12 @@ use kkp_core::{Error, ErrorKind, Result};
 use kube::ResourceExt;
 
 use super::ledger::Ledger;
-use super::record::{Attempt, Phase, Record};
+use super::record::{Attempt, Phase, Record, is_older};
 use crate::EngineClient;
 use crate::engine::{NicInfo, PowerState, TaskState, VmId};
+
+/// The longest that any of Anexia's own clients waits.
+const LONGEST_TASK: Duration = Duration::from_secs(3600);
 
 /// One call of the provider.
 pub(super) struct Pass<'a> {
@@ -62,7 +65,14 @@ impl Pass<'_> {
             if !record.deletion.is_empty() {
                 return Ok(Some(Instance::new(InstanceStatus::Deleting)));
             } else if !record.vm.is_empty() {
-                return self.instance().await;
+                let instance = self.instance().await?;
+                // The Machine's own VM is reported whatever becomes of these.
+                if instance.is_some()
+                    && let Err(error) = self.sweep_remains().await
+                {
+                    tracing::warn!("cannot delete what a failed task left: {error:#}");
+                }
+                return Ok(instance);
             } else if record.task.is_empty() {
                 match self.search().await? {
                     Search::Found => {}
@@ -100,6 +110,12 @@ impl Pass<'_> {
     pub(super) async fn follow_task(&mut self) -> Result<TaskOutcome> {
         let id = self.ledger.record.task.clone();
         match self.found(self.engine.task(&id).await)?.map(|task| (task.state(), task)) {
+            Some((TaskState::Running, _)) if self.task_is_overdue() => {
+                let message = format!(
+                    "task {id} has not built its VM within an hour, and may never end, as with a vmxnet3 interface or a lapsed reservation: have Anexia cancel it"
+                );
+                return Err(Error::new(ErrorKind::Unavailable, message));
+            }
             Some((TaskState::Running, _)) => return Ok(TaskOutcome::Running),
             Some((TaskState::Failed | TaskState::Cancelled, task)) => {
                 let error = task.failure(&id);
@@ -135,6 +151,11 @@ impl Pass<'_> {
             }
         }
         Ok(TaskOutcome::Settled)
+    }
+
+    fn task_is_overdue(&self) -> bool {
+        let created = self.ledger.machine.creation_timestamp().map(|time| time.0);
+        self.ledger.record.phase_since().or(created).is_some_and(|since| is_older(since, LONGEST_TASK))
     }
 
     fn deadline(&self, attempt: &Attempt) -> Timestamp {
@@ -186,8 +207,15 @@ impl Pass<'_> {
 
     /// Adopts the namesake that shows an address of an unsettled attempt.
     pub(super) async fn search(&mut self) -> Result<Search> {
+        self.search_for(|_| true).await
+    }
+
+    pub(super) async fn search_for(&mut self, is_sought: fn(&Attempt) -> bool) -> Result<Search> {
+        self.ledger.commit(Record::bring_up_to_date).await?;
         let (started, attempts) = (Timestamp::now(), self.ledger.record.attempts.clone());
-        let (open, known): (Vec<_>, Vec<_>) = attempts.into_iter().partition(|attempt| attempt.vm.is_empty());
+        let (mut open, known): (Vec<_>, Vec<_>) =
+            attempts.into_iter().partition(|attempt| attempt.vm.is_empty());
+        open.retain(is_sought);
         if open.is_empty() {
             return Ok(Search::Nothing(Vec::new()));
         }
@@ -195,7 +223,7 @@ impl Pass<'_> {
             return Ok(Search::Found);
         }
         let mut ids = self.namesakes().await?;
-        ids.retain(|id| known.iter().all(|attempt| attempt.vm != *id));
+        ids.retain(|id| *id != self.ledger.record.vm && known.iter().all(|attempt| attempt.vm != *id));
         let mut namesakes = Vec::new();
         for (reply, id) in
             concurrently(8, ids.iter().map(|id| self.engine.vm(id)).collect()).await.into_iter().zip(&ids)
@@ -233,8 +261,8 @@ impl Pass<'_> {
 
 fn ambiguous(candidates: &[&str]) -> Error {
     let message = format!(
-        "it is ambiguous which VM, if any, is this Machine's: {}. In status.providerStatus, remove the condition \
-UnsettledAttempts, and put the VM in instanceID if you know it to be this Machine's",
+        "it is ambiguous which VM, if any, is this Machine's: {}. In status.providerStatus, remove networkStatus \
+and the condition UnsettledAttempts, and put the VM in instanceID if you know it to be this Machine's",
         candidates.join(", ")
     );
     Error::new(ErrorKind::Failed, message)

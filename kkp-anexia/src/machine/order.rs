@@ -4,12 +4,12 @@ use std::net::IpAddr;
 
 use getrandom::SysRng;
 use getrandom::rand_core::UnwrapErr;
-use kkp_core::__private::Violations;
+use kkp_core::__private::{Violations, redacted};
 use kkp_core::machine::UserData;
 use kkp_core::{Error, ErrorKind, Machine, Result};
 use kkp_credentials::config_var::{ConfigVarResolver, ConfigVarString};
 use kube::ResourceExt;
-use secrecy::ExposeSecret;
+use secrecy::{ExposeSecret, SecretString};
 use ssh_key::private::RsaKeypair;
 use ssh_key::public::RsaPublicKey;
 
@@ -22,12 +22,15 @@ pub(super) struct Order {
     pub(super) networks: Vec<(VlanId, Vec<PrefixId>)>,
     request: ProvisionRequest,
     has_key: bool,
+    /// What came from Secrets. A reference with the wrong key can put the token in any field.
+    hidden: Vec<SecretString>,
 }
 
 /// Collects the faults of all references, but gives up at one that a retry may cure.
 struct Resolving<'a> {
     resolver: &'a ConfigVarResolver,
     found: Violations,
+    hidden: Vec<SecretString>,
 }
 
 impl Resolving<'_> {
@@ -37,7 +40,11 @@ impl Resolving<'_> {
             Ok(text) if is_required && text.expose_secret().trim().is_empty() => {
                 self.found.required(format!("{PATH}.{key}"), "resolves to nothing");
             }
-            Ok(text) => return Ok(text.expose_secret().trim().into()),
+            Ok(text) => {
+                let text = text.expose_secret().trim();
+                self.hidden.extend(var.secret_key_ref.as_ref().map(|_| text.into()));
+                return Ok(text.into());
+            }
             Err(error) if error.kind() == ErrorKind::Unavailable => return Err(error),
             Err(error) => self.found.invalid(format!("{PATH}.{key}"), error.to_string()),
         }
@@ -52,7 +59,7 @@ impl Order {
         resolver: &ConfigVarResolver,
         engine: &EngineClient,
     ) -> Result<Self> {
-        let mut vars = Resolving { resolver, found: Violations::default() };
+        let mut vars = Resolving { resolver, found: Violations::default(), hidden: Vec::new() };
         let location = LocationId::from(vars.text("locationID", &spec.location, true).await?);
         let template = vars.text("templateID", &spec.template.id, false).await?;
         let mut by_name = None;
@@ -83,7 +90,10 @@ impl Order {
         vars.found.finish(subject(machine))?;
 
         let template = match by_name {
-            Some((name, build)) => engine.find_template(&location, &name, Some(&build)).await?.id,
+            Some((name, build)) => {
+                let found = engine.find_template(&location, &name, Some(&build)).await;
+                found.map_err(|error| redacted(error, &vars.hidden))?.id
+            }
             None => template.into(),
         };
         let (mut disks, class) = (disks.into_iter(), spec.cpu_performance_type.as_str());
@@ -102,7 +112,18 @@ impl Order {
             .ssh_public_keys
             .iter()
             .fold(disks.fold(request, ProvisionRequest::with_disk), ProvisionRequest::with_ssh_key);
-        Ok(Self { location, networks, request, has_key: !spec.ssh_public_keys.is_empty() })
+        Ok(Self {
+            location,
+            networks,
+            request,
+            has_key: !spec.ssh_public_keys.is_empty(),
+            hidden: vars.hidden,
+        })
+    }
+
+    /// An error about this order, without the values that came from Secrets.
+    pub(super) fn discreet(&self, error: Error) -> Error {
+        redacted(error, &self.hidden)
     }
 
     /// `addresses` has those of each network.

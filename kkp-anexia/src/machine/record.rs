@@ -19,6 +19,10 @@ const PROVISIONED: &str = "Provisioned";
 const UNSETTLED: &str = "UnsettledAttempts";
 const GO_ZERO_TIME: Timestamp = Timestamp::constant(-62_135_596_800, 0);
 
+pub(super) fn is_older(time: Timestamp, age: Duration) -> bool {
+    time.checked_add(age).is_ok_and(|end| end < Timestamp::now())
+}
+
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct Record {
@@ -36,6 +40,9 @@ pub(super) struct Record {
     networks: Vec<Network>,
     #[serde(skip)]
     pub(super) attempts: Vec<Attempt>,
+    /// Whether the last attempt was inferred from what the Go controller wrote, and is not saved yet.
+    #[serde(skip)]
+    has_inferred_attempt: bool,
     #[serde(flatten)]
     other: Map<String, Value>,
 }
@@ -114,6 +121,10 @@ impl Attempt {
         }
     }
 
+    fn is_unnamed_remains(&self) -> bool {
+        self.failed && self.vm.is_empty()
+    }
+
     pub(super) fn built(&self, vm: &VmInfo) -> bool {
         self.addresses.iter().any(|saved| {
             let in_vlan = vm
@@ -162,24 +173,40 @@ impl Record {
             record.attempts = serde_json::from_str(&own.message)
                 .map_err(|error| format!("the condition {UNSETTLED}: {error}"))?;
         }
-        record.attempts.extend(record.unclear_call_by_go());
+        let inferred = record.unclear_call_by_go();
+        record.has_inferred_attempt = inferred.is_some();
+        record.attempts.extend(inferred);
         Ok(record)
     }
 
     /// The Go controller saves this state after a provision call that failed, and that may have worked.
     fn unclear_call_by_go(&self) -> Option<Attempt> {
-        let condition = self
-            .conditions
-            .iter()
-            .find(|condition| condition.kind == PROVISIONED && condition.reason == "Provisioning")?;
+        self.provisioned().filter(|condition| condition.reason == "Provisioning")?;
         let is_recorded = |ip: &IpAddr| {
             self.attempts.iter().flat_map(|attempt| &attempt.addresses).any(|saved| saved.ip == *ip)
         };
         let addresses: Vec<_> = self.addresses("Unbound").filter(|ip| !is_recorded(ip)).collect();
-        let reserved = self.slots().filter_map(|slot| slot.expires.checked_sub(RESERVATION).ok());
-        let at = reserved.chain(condition.last_transition_time.as_ref().map(|time| time.0)).max()?;
+        // It repeats the call until the reservation lapses, and does not note when it last did.
+        let lapse = self.slots().map(|slot| slot.expires).max().filter(|lapse| *lapse != GO_ZERO_TIME);
+        let at = Timestamp::now().min(lapse.unwrap_or(Timestamp::MAX));
         (self.vm.is_empty() && self.task.is_empty() && !addresses.is_empty())
             .then(|| Attempt::new(at, addresses))
+    }
+
+    fn provisioned(&self) -> Option<&Condition> {
+        self.conditions.iter().find(|condition| condition.kind == PROVISIONED)
+    }
+
+    /// Since when the condition `Provisioned` has had its status.
+    pub(super) fn phase_since(&self) -> Option<Timestamp> {
+        Some(self.provisioned()?.last_transition_time.as_ref()?.0)
+    }
+
+    /// Saves an inferred attempt, so that its grace period runs. Also gives up on what a failed task left
+    /// unnamed, once its address is free: a namesake that shows it by then may be someone else's.
+    pub(super) fn bring_up_to_date(&mut self) {
+        self.has_inferred_attempt = false;
+        self.attempts.retain(|attempt| !(attempt.is_unnamed_remains() && is_older(attempt.at, RESERVATION)));
     }
 
     /// Whether there is nothing to ask the Engine about, so that not even the token is needed.
@@ -306,14 +333,10 @@ impl Record {
         self.clear();
         self.attempts
             .extend(Some(remains).filter(|remains| !remains.vm.is_empty() || !remains.addresses.is_empty()));
-        let nameless = |attempt: &Attempt| attempt.failed && attempt.vm.is_empty();
-        if let Some(oldest) = self
-            .attempts
-            .iter()
-            .position(nameless)
-            .filter(|_| self.attempts.iter().filter(|attempt| nameless(attempt)).count() > 8)
-        {
-            self.attempts.remove(oldest);
+        let unnamed: Vec<_> =
+            (0..self.attempts.len()).filter(|at| self.attempts[*at].is_unnamed_remains()).collect();
+        if unnamed.len() > 8 {
+            self.attempts.remove(unnamed[0]);
         }
         self.set_phase(Phase::Failed, message);
     }

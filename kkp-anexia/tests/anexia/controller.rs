@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use kkp_anexia::k8s_openapi::api::core::v1::Node;
-use kkp_anexia::{AnexiaMachineProvider, Machine, Progress, Result, UserData};
+use kkp_anexia::{AnexiaMachineProvider, Machine, MachineContext, Progress, Result, UserData};
 use kkp_core::runtime::{DeletionHook, MachineController};
 use kkp_testkit::{
     AnexiaSimulator as Sim, ControlPlane, Fault, Proxy, Request, Rule, Verb, conformance_dir, eventually,
@@ -34,7 +34,7 @@ struct Gate {
 
 #[kkp_core::async_trait]
 impl DeletionHook for Gate {
-    async fn before_delete(&self, _machine: &Machine) -> Result<Progress> {
+    async fn before_delete(&self, _context: &MachineContext, _machine: &Machine) -> Result<Progress> {
         self.asked.store(true, Ordering::SeqCst);
         Ok(if self.closed.load(Ordering::SeqCst) {
             Progress::waiting("the drain", POLL)

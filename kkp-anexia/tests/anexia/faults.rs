@@ -5,11 +5,13 @@ use std::time::Duration;
 
 use futures::{StreamExt, stream};
 use kkp_anexia::{
-    AnexiaMachineProvider, InstanceStatus, Machine, MachineContext, MachineProvider, Result, UserData,
+    AnexiaMachineProvider, ErrorKind, InstanceStatus, Machine, MachineContext, MachineProvider, Result,
+    UserData,
 };
 use kkp_testkit::{AnexiaSimulator as Sim, ControlPlane, Fault, Proxy, Request, Rule, Verb};
 use kube::Api;
-use kube::api::{DeleteParams, PostParams};
+use kube::api::{DeleteParams, Patch, PatchParams, PostParams};
+use serde_json::json;
 
 use crate::fixture::{PATIENCE, is_provision, provider, spec};
 
@@ -29,10 +31,11 @@ struct Rig {
 }
 
 impl Rig {
-    /// Tasks end at once, so that each run makes the same requests in the same order.
+    /// Nothing in the Engine takes time, so that each run makes the same requests in the same order, and
+    /// no pause of this process can make a search miss a VM.
     async fn new(name: &str) -> Self {
         let (plane, engine) = (ControlPlane::shared().await.unwrap(), Sim::start().await.unwrap());
-        engine.set_timing(|timing| timing.task = Duration::ZERO);
+        engine.set_timing(|timing| (timing.task, timing.search_lag, timing.address_lag) = Default::default());
         let ((api_proxy, access), machines) =
             (plane.proxy().await.unwrap(), Api::namespaced(plane.client().unwrap(), "default"));
         let mut machine = Machine::new("default", name, spec().into());
@@ -172,4 +175,18 @@ async fn of_racing_processes_one_provisions() {
     );
     assert!(built.await.unwrap().iter().all(|instance| instance.id == rig.engine.vms()[0].id));
     assert_eq!(rig.engine.proxy().requests().iter().filter(|request| is_provision(request)).count(), 1);
+}
+
+#[tokio::test]
+async fn a_machine_that_is_handed_over_meanwhile_is_not_provisioned() {
+    let rig = Rig::new("handed-over").await;
+    let intent = rig.api_proxy.inject(Rule::new(Fault::Hang).matching(Request::is_write).after(1));
+    let hand_over = async {
+        intent.hit().await.unwrap();
+        let relabel = Patch::Merge(json!({"metadata": {"labels": {"machine.k8s.io/controller": "go"}}}));
+        rig.machines.patch("handed-over", &PatchParams::default(), &relabel).await.unwrap();
+        intent.release();
+    };
+    assert_eq!(tokio::join!(rig.create(), hand_over).0.unwrap_err().kind(), ErrorKind::Conflict);
+    assert!(rig.engine.vms().is_empty());
 }

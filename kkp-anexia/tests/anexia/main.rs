@@ -5,5 +5,6 @@ mod controller;
 mod engine;
 mod faults;
 mod fixture;
+mod leftovers;
 mod provider;
 mod spec;

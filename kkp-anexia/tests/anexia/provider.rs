@@ -2,8 +2,9 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use kkp_anexia::engine::ReserveRequest;
+use kkp_anexia::kkp_credentials::MemorySecrets;
 use kkp_anexia::spec::{DiskSpec, NetworkSpec};
-use kkp_anexia::{EngineClient, ErrorKind, InstanceStatus, MachineProvider, UserData};
+use kkp_anexia::{AnexiaMachineProvider, EngineClient, ErrorKind, InstanceStatus, MachineProvider, UserData};
 use kkp_core::machine::TerminalReason::{
     CreateError, DeleteError, InsufficientResources, InvalidConfiguration,
 };
@@ -161,6 +162,14 @@ async fn two_matches_are_reported_and_neither_is_touched() {
     let twins = [(); 2].map(|()| lab.engine.add_vm("123456-worker", &["10.20.0.2".parse().unwrap()]));
     assert!(lab.get().await.unwrap_err().to_string().contains("ambiguous") && lab.delete().await.is_err());
     assert_eq!(lab.vm_ids(), twins);
+
+    // The way out that the message gives.
+    let mut status = lab.status().await;
+    status["networkStatus"].take();
+    status["conditions"].as_array_mut().unwrap().retain(|condition| condition["type"] != "UnsettledAttempts");
+    lab.set_status(status).await;
+    lab.delete().await.unwrap();
+    assert_eq!(lab.vm_ids(), twins);
 }
 
 #[tokio::test]
@@ -263,11 +272,19 @@ async fn a_passing_404_builds_no_second_vm() {
 }
 
 #[tokio::test]
-async fn what_a_failed_task_left_unnamed_is_deleted_and_never_adopted() {
-    let lab = Lab::new(spec()).await;
-    lab.engine.fail_next_task();
-    lab.run().await.unwrap_err();
-    lab.engine.add_vm("123456-worker", &["10.20.0.2".parse().unwrap()]);
-    let id = lab.run().await.unwrap().id;
-    eventually("one VM", async || (lab.vm_ids() == [id.clone()]).then_some(())).await.unwrap();
+async fn a_secret_in_the_wrong_field_shows_in_no_error_or_status() {
+    let (secrets, wrong) =
+        (MemorySecrets::new(), json!({"secretKeyRef": {"namespace": "a", "name": "b", "key": "c"}}));
+    secrets.insert("a", "b", [("c", "MARKER-\"quoted\"")]);
+    for pointer in ["/template", "/locationID", "/networks/0/vlan", "/networks/0/prefixes/0"] {
+        let mut lab = Lab::new(spec()).await;
+        lab.provider = AnexiaMachineProvider::new(secrets.clone(), config(&lab.engine)).unwrap();
+        let misdirect = |machine: &mut kkp_anexia::Machine| {
+            *machine.spec.provider_spec.value.cloud_provider_spec.pointer_mut(pointer).unwrap() =
+                wrong.clone();
+        };
+        lab.context.updater().update(&lab.machine, misdirect).await.unwrap();
+        let shown = format!("{:?} {}", lab.create().await.unwrap_err(), lab.status().await);
+        assert!(!shown.contains("MARKER"), "{shown}");
+    }
 }

@@ -26,7 +26,7 @@ use crate::error::found;
 use crate::model::to_json;
 use crate::patch::conditional_diff;
 use crate::remote::{DEFAULT_TIMEOUT, call_within};
-use crate::{Change, Error, Outcome, Recovery, Result, names};
+use crate::{Change, Error, ErrorKind, Outcome, Recovery, Result, names};
 
 /// What [`Ensurer::ensure`] did.
 #[derive(Clone)]
@@ -81,8 +81,12 @@ impl Ensurer {
     /// If that turns out to be stale, it reads the object and tries again.
     pub async fn converge(&self, desired: &Desired, mut stored: Option<DynamicObject>) -> Result<Ensured> {
         for _ in 0..3 {
+            let was_there = stored.is_some();
+            let is_stale = |error: &Error| {
+                error.recovery() == Recovery::Reread || (was_there && error.kind() == ErrorKind::NotFound)
+            };
             match self.attempt(desired, stored).await {
-                Err(error) if error.recovery() == Recovery::Reread => stored = self.read(desired).await?,
+                Err(error) if is_stale(&error) => stored = self.read(desired).await?,
                 outcome => return outcome,
             }
         }
@@ -96,7 +100,7 @@ impl Ensurer {
     }
 
     /// Every object of a kind in a namespace, or of a cluster-scoped kind. A kind that the server does
-    /// not know is [`NotFound`](crate::ErrorKind::NotFound).
+    /// not know is [`NotFound`](ErrorKind::NotFound).
     pub async fn list(&self, resource: &ApiResource, namespace: Option<&str>) -> Result<Vec<DynamicObject>> {
         let action = format!(
             "list {}{}",

@@ -1,13 +1,19 @@
 use std::fmt;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use http::Response;
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use kube::client::{ClientBuilder, DynBody};
 use kube::config::{
     AuthInfo, Cluster, Context, KubeConfigOptions, Kubeconfig, NamedAuthInfo, NamedCluster, NamedContext,
 };
 use kube::{Client, Config};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
+use tower::BoxError;
+use tower::util::MapResponseLayer;
 
+use super::KubeconfigLoader;
 use crate::{Error, ErrorKind, Result, ensure_crypto_provider, remote, text, yaml};
 
 /// The server and credentials that a kubeconfig selects, checked against the loader's trust rules.
@@ -16,25 +22,36 @@ pub struct Connection {
     cluster: Cluster,
     user: AuthInfo,
     namespace: Option<String>,
+    /// How the server is spelt in kubeconfigs made from this one.
+    published_server: Option<String>,
+    reply_limit: usize,
 }
 
 impl Connection {
     pub(super) fn new(
         mut cluster: Cluster,
         user: AuthInfo,
-        namespace: Option<String>,
-        limit: usize,
+        namespace: Option<&str>,
+        written_server: Option<&str>,
+        loader: &KubeconfigLoader,
     ) -> Result<Self> {
         if let (None, Some(path)) =
             (&cluster.certificate_authority_data, cluster.certificate_authority.take())
         {
-            let pem = text::read_file(path.as_ref(), limit);
+            let pem = text::read_file(path.as_ref(), loader.limits.size);
             let pem = pem.map_err(|error| {
                 Error::new(error.kind(), "the file in `certificate-authority` cannot be read")
             })?;
             cluster.certificate_authority_data = Some(BASE64_STANDARD.encode(pem));
         }
-        Ok(Self { cluster, user, namespace })
+        let published_server = written_server.or(cluster.server.as_deref()).map(String::from);
+        Ok(Self {
+            cluster,
+            user,
+            namespace: namespace.map(String::from),
+            published_server,
+            reply_limit: loader.reply_limit,
+        })
     }
 
     /// The API server's URL.
@@ -42,7 +59,8 @@ impl Connection {
         self.cluster.server.as_deref().unwrap_or_default()
     }
 
-    /// kube's configuration, for callers who adjust it. Its `Debug` output can show secrets.
+    /// kube's configuration, for callers who adjust it. It has no reply limit, and its `Debug` output can
+    /// show secrets.
     pub async fn config(&self) -> Result<Config> {
         ensure_crypto_provider()?;
         let name = || String::from("selected");
@@ -77,9 +95,9 @@ impl Connection {
 
     /// A client that does not retry by itself: errors say when to.
     pub async fn client(&self) -> Result<Client> {
-        let config = self.config().await?;
+        let (config, reply_limit) = (self.config().await?, self.reply_limit);
         // kube runs the kubeconfig's command, blocking, as it builds the client.
-        let task = tokio::task::spawn_blocking(|| Client::try_from(config).map_err(Error::from));
+        let task = tokio::task::spawn_blocking(move || bounded_client(config, reply_limit));
         let built = remote::within(remote::DEFAULT_TIMEOUT, task).await.and_then(|joined| {
             joined.unwrap_or_else(|_| Err(Error::new(ErrorKind::Unavailable, "the runtime is shutting down")))
         });
@@ -91,7 +109,7 @@ impl Connection {
     /// It keeps the certificate authority, `tls-server-name`, `insecure-skip-tls-verify` and `proxy-url`.
     pub fn kubeconfig_with_token(&self, user: &str, token: &SecretString) -> SecretString {
         let settings = [
-            ("server", json!(self.cluster.server)),
+            ("server", json!(self.published_server)),
             ("certificate-authority-data", json!(self.cluster.certificate_authority_data)),
             ("tls-server-name", json!(self.cluster.tls_server_name)),
             ("insecure-skip-tls-verify", json!(self.cluster.insecure_skip_tls_verify.filter(|skip| *skip))),
@@ -108,6 +126,23 @@ impl Connection {
         });
         yaml::write(&document).into()
     }
+}
+
+fn bounded_client(config: Config, limit: usize) -> Result<Client> {
+    let name_limit = move |cause: BoxError| -> BoxError {
+        if cause.is::<LengthLimitError>() {
+            format!(
+                "the reply is refused: {} (see `KubeconfigLoader::with_reply_limit`)",
+                text::too_large(limit)
+            )
+            .into()
+        } else {
+            cause
+        }
+    };
+    let bound =
+        move |reply: Response<Box<DynBody>>| reply.map(|body| Limited::new(body, limit).map_err(name_limit));
+    Ok(ClientBuilder::try_from(config)?.with_layer(&MapResponseLayer::new(bound)).build())
 }
 
 impl fmt::Debug for Connection {

@@ -35,6 +35,7 @@ pub struct KubeconfigLoader {
     plain_http: bool,
     context: Option<String>,
     limits: Limits,
+    reply_limit: usize,
 }
 
 impl KubeconfigLoader {
@@ -48,12 +49,18 @@ impl KubeconfigLoader {
             plain_http: false,
             context: None,
             limits: Limits::of_size(1 << 20),
+            reply_limit: 32 << 20,
         }
     }
 
     /// For the program's own kubeconfig, which is trusted as kubectl trusts it.
     pub fn trusted() -> Self {
-        Self::untrusted().allow_commands().allow_files().allow_proxy().allow_plain_http()
+        Self::untrusted()
+            .allow_commands()
+            .allow_files()
+            .allow_proxy()
+            .allow_plain_http()
+            .with_reply_limit(usize::MAX)
     }
 
     /// Allows `exec` and `auth-provider`, which run programs on this host.
@@ -103,6 +110,14 @@ impl KubeconfigLoader {
     #[must_use]
     pub fn with_depth_limit(mut self, levels: usize) -> Self {
         self.limits.depth = levels;
+        self
+    }
+
+    /// Sets the most bytes that [`Connection::client`] takes in one reply or watch. The default is 32 MiB
+    /// for an untrusted kubeconfig, whose server could otherwise fill the memory, and none for a trusted one.
+    #[must_use]
+    pub fn with_reply_limit(mut self, bytes: usize) -> Self {
+        self.reply_limit = bytes;
         self
     }
 

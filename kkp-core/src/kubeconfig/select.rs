@@ -73,7 +73,7 @@ impl KubeconfigLoader {
 
         let server = server(&cluster, &user)?;
         self.check_trust(&cluster, &user, &server)?;
-        cluster.fields.insert("server".into(), server.into());
+        let written = cluster.fields.insert("server".into(), server.into());
         cluster.tidy(CLUSTER_FILES)?;
         user.tidy(USER_FILES)?;
         let (cluster, user): (Cluster, AuthInfo) = (cluster.typed("cluster")?, user.typed("user")?);
@@ -84,7 +84,9 @@ impl KubeconfigLoader {
                 "`insecure-skip-tls-verify` and a certificate authority exclude each other",
             ));
         }
-        Connection::new(cluster, user, named("namespace").map(String::from), self.limits.size)
+        // KKP copies `server` as it is written. Without a scheme, that means TLS only beside an authority.
+        let written = written.as_ref().and_then(Value::as_str).filter(|_| has_authority).map(str::trim);
+        Connection::new(cluster, user, named("namespace"), written, self)
     }
 
     fn check_trust(&self, cluster: &Entry<'_>, user: &Entry<'_>, server: &str) -> Result<()> {

@@ -5,6 +5,8 @@ use serde_json::{Map, Value};
 
 /// The fields of an object that the SDK carries without typing them, by their names on the wire.
 ///
+/// A field that is here stays here in later releases.
+///
 /// It dereferences to a JSON map. `Debug` shows the names only, as the values may be credentials.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Extra(Map<String, Value>);

@@ -11,7 +11,7 @@ use kube::runtime::watcher::Config;
 use kube::{Api, Client, ResourceExt};
 
 use super::ControllerOptions;
-use super::cloud_status::{self, Verdict};
+use super::cloud_status::{self, StatusWriter, Verdict};
 use super::skeleton::{Dependency, Next, Reconciler, digest, drive};
 use super::watch::Index;
 use crate::error::found;
@@ -111,7 +111,7 @@ impl CloudController {
         watches.extend(apis.into_iter().map(|api| {
             secrets.watch_secrets(api, Config::default(), |secret| digest(secret.resource_version()))
         }));
-        for name in self.providers.values().flat_map(|provider| provider.published_secrets()) {
+        for name in self.providers.values().flat_map(CloudProvider::published_secrets) {
             names::check_name("Secret", &name)?;
             let (api, by_name) = (
                 Api::<PartialObjectMeta<Secret>>::all(client()),
@@ -128,7 +128,7 @@ impl CloudController {
                 affected,
             ));
         }
-        let reconciler = Cloud { settings: self.clone(), seeds };
+        let reconciler = Cloud { settings: self.clone(), seeds, status: StatusWriter::new(client()) };
         drive(reconciler, (Api::all(client()), Config::default()), watches, &self.options, shutdown).await;
         Ok(())
     }
@@ -144,6 +144,7 @@ fn changed(old: Option<&Arc<Seed>>, new: Option<&Arc<Seed>>) -> Vec<Dependency> 
 struct Cloud {
     settings: CloudController,
     seeds: Index<Arc<Seed>>,
+    status: StatusWriter,
 }
 
 impl Cloud {
@@ -222,6 +223,11 @@ impl Reconciler for Cloud {
         ))
     }
 
+    /// Clearing it is how KKP's users force a pass.
+    fn is_stamped(&self, cluster: &Cluster) -> bool {
+        cluster.status.last_provider_reconciliation.is_some()
+    }
+
     fn dependencies(&self, cluster: &Cluster) -> Vec<Dependency> {
         let mut all = vec![Dependency::Datacenter(cluster.spec.cloud.dc.clone())];
         let Some(provider) = self.provider(cluster) else { return all };
@@ -258,8 +264,7 @@ impl Reconciler for Cloud {
     }
 
     async fn reconcile(&self, cached: &Cluster) -> Result<Next> {
-        let client = &self.settings.client;
-        let updater: &ClusterUpdater = &KubeUpdater::new(client.clone());
+        let updater: &ClusterUpdater = &KubeUpdater::new(self.settings.client.clone());
         let Some(cluster) = found(updater.refresh(cached).await)?.filter(|live| self.takes(live)) else {
             return Ok(Next::Idle);
         };
@@ -273,22 +278,18 @@ impl Reconciler for Cloud {
                     return Ok(Next::Idle);
                 }
                 let left = interval.and_then(|interval| time_left(&cluster, interval));
-                cloud_status::write(
-                    client,
-                    done.cluster,
-                    &Verdict::Up { stamp: interval.is_some() && left.is_none() },
-                )
-                .await?;
+                self.status
+                    .write(done.cluster, &Verdict::Up { stamp: interval.is_some() && left.is_none() })
+                    .await?;
                 Ok(left.or(interval).map_or(Next::Idle, Next::After))
             }
             Ok((Progress::Waiting { on, check_after }, _)) => {
-                cloud_status::write(client, cluster, &Verdict::Waiting(format!("waiting for {on}"))).await?;
+                self.status.write(cluster, &Verdict::Waiting(format!("waiting for {on}"))).await?;
                 Ok(Next::Waiting { on, check_after })
             }
             Err(error) if error.recovery() == Recovery::Reread => Err(error),
             Err(error) => {
-                if let Err(unsaved) =
-                    cloud_status::write(client, cluster, &Verdict::Failed(format!("{error:#}"))).await
+                if let Err(unsaved) = self.status.write(cluster, &Verdict::Failed(format!("{error:#}"))).await
                 {
                     tracing::warn!("{unsaved:#}");
                 }
@@ -298,6 +299,7 @@ impl Reconciler for Cloud {
     }
 
     fn forget(&self, cluster: &str) {
+        self.status.forget(cluster);
         self.settings.providers.values().for_each(|provider| provider.forget(cluster));
     }
 }

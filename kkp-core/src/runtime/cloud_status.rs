@@ -1,20 +1,25 @@
 //! The cloud controller's part of a Cluster's status. It is written only when it would differ.
 
+use std::collections::HashMap;
+use std::sync::Mutex;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::Timestamp;
 use kube::api::{Patch, PatchParams};
 use kube::{Api, Client, ResourceExt};
 
 use super::events::clipped;
+use super::skeleton::digest;
 use crate::error::found;
 use crate::model::to_json;
 use crate::patch::conditional_diff;
 use crate::remote::call;
-use crate::{Cluster, ClusterUpdater, ErrorKind, KubeUpdater, Result};
+use crate::{Cluster, ClusterUpdater, ErrorKind, KubeUpdater, Result, lock};
 
 const UP: &str = "HealthStatusUp";
 const CONDITION: &str = "CloudControllerReconciledSuccessfully";
 
+#[derive(Hash)]
 pub(super) enum Verdict {
     /// With `stamp`, the periodic pass was due.
     Up {
@@ -29,7 +34,38 @@ pub(super) fn has_been_up(cluster: &Cluster) -> bool {
         || cluster.status.extended_health.cloud_provider_infrastructure == UP
 }
 
-pub(super) async fn write(client: &Client, mut cluster: Cluster, verdict: &Verdict) -> Result<()> {
+pub(super) struct StatusWriter {
+    client: Client,
+    /// For each Cluster that is waiting or failing, a digest of what was last written about it.
+    complaints: Mutex<HashMap<String, u64>>,
+}
+
+impl StatusWriter {
+    pub(super) fn new(client: Client) -> Self {
+        Self { client, complaints: Mutex::default() }
+    }
+
+    /// KKP's controller owns the same condition, and overwrites it whenever the Cluster changes. So a
+    /// complaint is written once: repeating it at each retry would be a fight without end.
+    pub(super) async fn write(&self, cluster: Cluster, verdict: &Verdict) -> Result<()> {
+        let (name, complaint) = (cluster.name_any(), digest((cluster.uid(), verdict)));
+        if lock(&self.complaints).get(&name) == Some(&complaint) {
+            return Ok(());
+        }
+        self.forget(&name);
+        patch(&self.client, cluster, verdict).await?;
+        if !matches!(verdict, Verdict::Up { .. }) {
+            lock(&self.complaints).insert(name, complaint);
+        }
+        Ok(())
+    }
+
+    pub(super) fn forget(&self, cluster: &str) {
+        lock(&self.complaints).remove(cluster);
+    }
+}
+
+async fn patch(client: &Client, mut cluster: Cluster, verdict: &Verdict) -> Result<()> {
     let (api, name, params) =
         (Api::<Cluster>::all(client.clone()), cluster.name_any(), PatchParams::default());
     let updater: &ClusterUpdater = &KubeUpdater::new(client.clone());

@@ -32,12 +32,12 @@ const RESYNC: Duration = Duration::from_secs(600);
 #[async_trait]
 pub trait UserDataSource: Send + Sync {
     /// The user data for this Machine. It is asked for just before each attempt to create the VM.
-    async fn user_data(&self, machine: &Machine) -> Result<UserData>;
+    async fn user_data(&self, context: &MachineContext, machine: &Machine) -> Result<UserData>;
 }
 
 #[async_trait]
 impl UserDataSource for UserData {
-    async fn user_data(&self, _machine: &Machine) -> Result<UserData> {
+    async fn user_data(&self, _context: &MachineContext, _machine: &Machine) -> Result<UserData> {
         Ok(self.clone())
     }
 }
@@ -46,7 +46,7 @@ impl UserDataSource for UserData {
 #[async_trait]
 pub trait DeletionHook: Send + Sync {
     /// Runs before every clean-up pass. While it waits or fails, the VM is left alone.
-    async fn before_delete(&self, machine: &Machine) -> Result<Progress>;
+    async fn before_delete(&self, context: &MachineContext, machine: &Machine) -> Result<Progress>;
 }
 
 /// Drives [`MachineProvider`]s for the Machines that carry its name, in all namespaces.
@@ -167,7 +167,9 @@ impl Machines {
                     _ => error,
                 }
             })?;
-            provider.create(context, machine, &self.settings.user_data.user_data(machine).await?).await?
+            provider
+                .create(context, machine, &self.settings.user_data.user_data(context, machine).await?)
+                .await?
         };
         let exists = !matches!(instance.status, InstanceStatus::Creating | InstanceStatus::Deleting);
         let has_error = !machine.status.error_reason.is_empty() || !machine.status.error_message.is_empty();
@@ -193,7 +195,8 @@ impl Machines {
     async fn delete(&self, provider: &dyn MachineProvider, machine: &Machine) -> Result<Next> {
         if finalizers::has(machine, VM_FINALIZER) {
             if let Some(hook) = &self.settings.hook
-                && let Progress::Waiting { on, check_after } = hook.before_delete(machine).await?
+                && let Progress::Waiting { on, check_after } =
+                    hook.before_delete(&self.context, machine).await?
             {
                 return Ok(Next::Waiting { on, check_after });
             }

@@ -68,6 +68,11 @@ pub trait Reconciler: Send + Sync + 'static {
     /// A digest of the parts whose change calls for a pass. Leave out what the controller writes.
     fn fingerprint(&self, object: &Self::Object) -> u64;
 
+    /// Whether the object has a mark of the controller's whose removal calls for a pass, as a finalizer's does.
+    fn is_stamped(&self, _object: &Self::Object) -> bool {
+        false
+    }
+
     fn dependencies(&self, _object: &Self::Object) -> Vec<Dependency> {
         Vec::new()
     }
@@ -91,7 +96,8 @@ pub fn digest(value: impl Hash) -> u64 {
 struct Tracked {
     fingerprint: u64,
     dependencies: Vec<Dependency>,
-    finalizers: Vec<u64>,
+    /// Digests of its finalizers and its stamp.
+    marks: Vec<u64>,
     failures: u32,
     last_event: Option<(u64, Instant)>,
 }
@@ -240,13 +246,14 @@ impl<R: Reconciler> Controller<R> {
             if is_changed {
                 ledger.insert(key, fingerprint, self.reconciler.dependencies(&object));
             }
-            // Adding a finalizer is usually our own write. A lost one may be ours to restore, or have been awaited.
-            let finalizers: Vec<_> = object.finalizers().iter().map(digest).collect();
+            // Adding a mark is usually our own write. A lost one may be ours to restore, or have been awaited.
+            let stamp = self.reconciler.is_stamped(&object).then(|| digest(()));
+            let marks: Vec<_> = object.finalizers().iter().map(digest).chain(stamp).collect();
             let earlier = ledger
                 .objects
                 .get_mut(key)
-                .map(|tracked| std::mem::replace(&mut tracked.finalizers, finalizers.clone()));
-            is_changed || earlier.into_iter().flatten().any(|finalizer| !finalizers.contains(&finalizer))
+                .map(|tracked| std::mem::replace(&mut tracked.marks, marks.clone()));
+            is_changed || earlier.into_iter().flatten().any(|mark| !marks.contains(&mark))
         };
         objects.into_iter().filter(is_due).collect()
     }

@@ -6,7 +6,7 @@ use kkp_core::{
     CloudContext, CloudProvider, Cluster, Error, Progress, Reconciled, Report, Result, async_trait,
     finalizers,
 };
-use kkp_testkit::{ControlPlane, Proxy, eventually};
+use kkp_testkit::{ControlPlane, Proxy, Verb, eventually};
 use kube::api::{DeleteParams, Patch, PatchParams, PostParams};
 use kube::{Api, ResourceExt};
 use serde_json::{Value, json};
@@ -94,7 +94,7 @@ impl Shard {
         let options =
             ControllerOptions::new().with_worker_name(name).with_workers(2).with_readiness(readiness.clone());
         let controller = CloudController::new(access.client().unwrap(), name, "seed")
-            .with_provider(calls.clone())
+            .with_provider(Box::new(Arc::new(calls.clone())) as Box<dyn CloudProvider>)
             .with_options(options);
         running.spawn(async move { controller.run(std::future::pending()).await });
         eventually("readiness", async || readiness.is_ready().then_some(())).await.unwrap();
@@ -115,6 +115,11 @@ impl Shard {
 
     async fn patch(&self, name: &str, patch: Value) {
         self.clusters.patch(name, &PatchParams::default(), &Patch::Merge(patch)).await.unwrap();
+    }
+
+    async fn patch_status(&self, name: &str, status: Value) {
+        let patch = Patch::Merge(json!({"status": status}));
+        self.clusters.patch_status(name, &PatchParams::default(), &patch).await.unwrap();
     }
 
     /// Takes the calls so far, once this one is among them.
@@ -153,8 +158,7 @@ async fn each_change_brings_one_pass_and_no_write() {
 
     shard.patch("woken", json!({"spec": {"humanReadableName": "renamed"}})).await;
     assert_eq!(shard.called("reconcile woken").await.len(), 1);
-    let address = Patch::Merge(json!({"status": {"address": {"ip": "192.0.2.1"}}}));
-    shard.clusters.patch_status("woken", &PatchParams::default(), &address).await.unwrap();
+    shard.patch_status("woken", json!({"address": {"ip": "192.0.2.1"}})).await;
     assert_eq!(shard.called("reconcile woken").await.len(), 1);
     shard
         .plane
@@ -196,6 +200,33 @@ async fn errors_and_waiting_show_in_the_condition_and_deletion_keeps_its_order()
     shard.patch("invalid", json!({"metadata": {"finalizers": [FINALIZER]}})).await;
     shard.called("forget invalid").await;
     assert!(shard.clusters.get_opt("invalid").await.unwrap().is_none());
+}
+
+#[tokio::test]
+async fn clearing_the_stamp_forces_a_pass() {
+    let shard = Shard::start("forces").await;
+    shard.add("forced", "dc", "fake").await;
+    shard.condition("forced", "").await;
+    shard.patch_status("forced", json!({"lastProviderReconciliation": null})).await;
+    shard.called("reconcile forced").await;
+}
+
+#[tokio::test]
+async fn a_condition_that_kkp_overwrites_is_not_fought_over() {
+    let shard = Shard::start("yields").await;
+    shard.add("refused", "nowhere", "fake").await;
+    shard.condition("refused", "ReconcilingError").await;
+    let by_kkp = json!({"status": "True", "reason": null, "message": null});
+    shard
+        .patch_status("refused", json!({"conditions": {"CloudControllerReconciledSuccessfully": by_kkp}}))
+        .await;
+    shard.proxy.take_requests();
+    let retried = async || (shard.proxy.requests().count(Verb::Get) >= 2).then_some(());
+    eventually("a whole further pass", retried).await.unwrap();
+    assert_eq!(shard.condition("refused", "").await.status, "True");
+
+    shard.patch("refused", json!({"spec": {"cloud": {"dc": "elsewhere"}}})).await;
+    assert!(shard.condition("refused", "ReconcilingError").await.message.contains("elsewhere"));
 }
 
 #[tokio::test]

@@ -1,7 +1,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use kkp_core::kubeconfig::KubeconfigLoader;
 use kkp_core::secrecy::ExposeSecret;
-use kkp_testkit::ControlPlane;
+use kkp_testkit::{ControlPlane, Fault, Rule};
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
@@ -97,6 +97,8 @@ fn a_token_kubeconfig_has_the_bytes_of_client_go_and_keeps_tls_settings() {
         name: infra-cluster\ncontexts:\n- context:\n    cluster: infra-cluster\n    user: kubevirt-csi\n  name: default\n\
         current-context: default\nkind: Config\nusers:\n- name: kubevirt-csi\n  user:\n    token: a.b.c\n";
     assert_eq!(issue(json!({"certificate-authority-data": "Q0E="})), expected);
+    let schemeless = json!({"server": "127.0.0.1:1", "certificate-authority-data": "Q0E="});
+    assert_eq!(issue(schemeless), expected.replace("https://", ""));
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, "CA").unwrap();
     assert_eq!(issue(json!({"certificate-authority": file.path()})), expected);
@@ -117,6 +119,20 @@ fn limits_are_named_and_can_be_raised() {
     let levels =
         (1..30).map(|level| format!("a{level}: &a{level} [{}]\n", format!("*a{},", level - 1).repeat(9)));
     assert!(refusal(["a0: &a0 x\n".to_owned()].into_iter().chain(levels).collect()).contains("alias"));
+}
+
+#[tokio::test]
+async fn an_untrusted_server_cannot_fill_the_memory() {
+    let (proxy, access) = ControlPlane::shared().await.unwrap().proxy().await.unwrap();
+    for (loader, limit) in [
+        (KubeconfigLoader::untrusted(), "32 MiB"),
+        (KubeconfigLoader::trusted().with_reply_limit(1 << 20), "1 MiB"),
+    ] {
+        let client = loader.load(access.kubeconfig()).unwrap().client().await.unwrap();
+        proxy.inject(Rule::new(Fault::EndlessReply));
+        let error = kkp_core::Error::from(client.apiserver_version().await.unwrap_err());
+        assert!(format!("{error:#}").contains(limit), "{error:#}");
+    }
 }
 
 proptest! {

@@ -23,12 +23,15 @@ fn replica(
     lease: &str,
     name: &'static str,
     journal: &Journal,
+    renew_deadline: Duration,
 ) -> (oneshot::Sender<()>, JoinHandle<kkp_core::Result<()>>) {
     let ((stop, stopped), journal) = (oneshot::channel(), journal.clone());
-    let timing = [6000, 4000, 200].map(Duration::from_millis);
-    let election = LeaderElection::new(client, "default", lease)
-        .with_identity(name)
-        .with_timing(timing[0], timing[1], timing[2]);
+
+    let election = LeaderElection::new(client, "default", lease).with_identity(name).with_timing(
+        renew_deadline * 3 / 2,
+        renew_deadline,
+        Duration::from_millis(200),
+    );
     let work = move |shutdown| {
         journal.lock().unwrap().push(format!("{name} starts"));
         let term = Term(journal.clone(), name);
@@ -53,9 +56,10 @@ async fn entries(journal: &Journal, count: usize) -> Vec<String> {
 async fn a_cut_off_leader_stops_before_the_other_starts_and_later_leads_again() {
     let (plane, journal) = (ControlPlane::shared().await.unwrap(), Journal::default());
     let (proxy, access) = plane.proxy().await.unwrap();
-    let _a = replica(access.client().unwrap(), "cut-off", "a", &journal);
+    let deadline = Duration::from_secs(10);
+    let _a = replica(access.client().unwrap(), "cut-off", "a", &journal, deadline);
     entries(&journal, 1).await;
-    let (stop_b, b) = replica(plane.client().unwrap(), "cut-off", "b", &journal);
+    let (stop_b, b) = replica(plane.client().unwrap(), "cut-off", "b", &journal, deadline);
     let outage = proxy.inject(Rule::new(Fault::Hang).times(usize::MAX));
     assert_eq!(entries(&journal, 3).await, ["a starts", "a stops", "b starts"]);
 
@@ -71,7 +75,7 @@ async fn a_cut_off_leader_stops_before_the_other_starts_and_later_leads_again() 
         .unwrap();
     assert_eq!(
         (lease.holder_identity.as_deref(), lease.lease_transitions, lease.lease_duration_seconds),
-        (Some("a"), Some(2), Some(6))
+        (Some("a"), Some(2), Some(15))
     );
 }
 
@@ -79,7 +83,7 @@ async fn a_cut_off_leader_stops_before_the_other_starts_and_later_leads_again() 
 async fn a_lost_renewal_reply_does_not_end_the_term() {
     let (plane, journal) = (ControlPlane::shared().await.unwrap(), Journal::default());
     let (proxy, access) = plane.proxy().await.unwrap();
-    let _a = replica(access.client().unwrap(), "lossy", "a", &journal);
+    let _a = replica(access.client().unwrap(), "lossy", "a", &journal, Duration::from_secs(120));
     entries(&journal, 1).await;
     proxy.inject(Rule::new(Fault::LoseReply)).hit().await.unwrap();
     proxy.take_requests();

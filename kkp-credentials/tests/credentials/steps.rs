@@ -207,3 +207,24 @@ async fn partial_credentials_wait_for_the_secret_that_has_the_rest() {
         json!({"accessKeyId": "id", "accessKeySecret": "s"})
     );
 }
+
+#[tokio::test]
+async fn complete_credentials_restore_a_deleted_secret() {
+    let (shard, secret) = (Shard::new("restores").await, "credential-openstack-restored");
+    let mut block = shard.reference(secret);
+    for key in [
+        "network",
+        "securityGroups",
+        "floatingIPPool",
+        "routerID",
+        "subnetID",
+        "username",
+        "password",
+        "domain",
+        "project",
+    ] {
+        block[key] = key.into();
+    }
+    shard.manager.migrate(&shard.add("restored", "openstack", block).await).await.unwrap();
+    assert_eq!(shard.data("restores", secret).await["password"], "password");
+}

@@ -4,8 +4,10 @@ use futures::{StreamExt, stream};
 use k8s_openapi::api::core::v1::Namespace;
 use kkp_core::{Recovery, finalizers};
 use kkp_kubevirt::FINALIZER;
-use kkp_testkit::{Fault, Proxy, Rule};
+use kkp_testkit::{Fault, Proxy, Request, Rule};
 use kube::Api;
+use kube::api::DeleteParams;
+use serde_json::json;
 
 use crate::fixture::{Fixture, written};
 
@@ -88,4 +90,18 @@ async fn a_failed_clean_up_finishes_on_the_next_pass() {
         f.clean_up().await.unwrap();
         assert!(!finalizers::has(&f.cluster().await, FINALIZER) && is_gone().await, "{case:?}");
     }
+}
+
+#[tokio::test]
+async fn an_object_deleted_between_its_read_and_its_repair_is_made_anew() {
+    let (f, kind) = (Fixture::new("vanishes").await, "VirtualMachineInstancetype");
+    f.reconcile().await;
+    f.edit(kind, "standard-2", json!({"spec": {"cpu": {"guest": 64}}})).await;
+    let repair = f.infra_proxy.inject(Rule::new(Fault::Hang).matching(Request::is_write));
+    let delete = async {
+        repair.hit().await.unwrap();
+        f.api(kind).delete("standard-2", &DeleteParams::default()).await.unwrap();
+        repair.release();
+    };
+    assert_eq!(written(&tokio::join!(f.reconcile(), delete).0), [format!("Created {kind}/standard-2")]);
 }

@@ -82,3 +82,13 @@ async fn other_failures_do_not_hold_up_the_policies_but_volumes_wait_for_them() 
     f.try_reconcile().await.unwrap_err();
     assert!(!f.objects().await.contains_key("DataVolume/base"));
 }
+
+#[tokio::test]
+async fn a_custom_policy_can_replace_a_default_that_is_switched_off() {
+    let mut f = Fixture::new("replaced").await;
+    f.reconcile().await;
+    let own = json!({"podSelector": {}, "policyTypes": ["Ingress"]});
+    f.datacenter = json!({"enableDefaultNetworkPolicies": false, "customNetworkPolicies": [{"name": "cluster-isolation", "spec": own}]});
+    f.reconcile().await;
+    assert_eq!(f.objects().await["NetworkPolicy/cluster-isolation"]["spec"], own);
+}

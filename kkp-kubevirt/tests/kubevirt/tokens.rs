@@ -1,12 +1,9 @@
 use std::time::Duration;
 
-use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use k8s_openapi::jiff::Timestamp;
 use kkp_core::secrecy::ExposeSecret;
 use kkp_kubevirt::{ErrorKind, InfraClient, KubeconfigLoader, TokenKubeconfig, TokenLifetime};
 use kkp_testkit::{ControlPlane, Fault, Rule, Verb, eventually};
-use kube::Api;
-use kube::api::PostParams;
 use serde_json::{Value, json};
 
 use crate::fixture::Fixture;
@@ -27,15 +24,15 @@ async fn issue(account: &str, lifetime: TokenLifetime) -> kkp_core::Result<Token
         .await
 }
 
+/// Who kubectl is with this kubeconfig.
 async fn user_of(kubeconfig: &TokenKubeconfig) -> String {
-    let client =
-        KubeconfigLoader::untrusted().load(kubeconfig.yaml.expose_secret()).unwrap().client().await.unwrap();
-    let (api, params) = (Api::<SelfSubjectReview>::all(client), PostParams::default());
-    let review = eventually("the token to work", async || {
-        api.create(&params, &SelfSubjectReview::default()).await.ok()
-    })
-    .await;
-    review.unwrap().status.unwrap().user_info.unwrap().username.unwrap()
+    let (plane, file) = (ControlPlane::shared().await.unwrap(), tempfile::NamedTempFile::new().unwrap());
+    std::fs::write(&file, kubeconfig.yaml.expose_secret()).unwrap();
+    let path = file.path().to_str().unwrap();
+    let args = ["auth", "whoami", "--output=jsonpath={.status.userInfo.username}", "--kubeconfig", path];
+    // Any download of kubectl happens here, outside the wait.
+    plane.kubectl(&["version"], "").await.unwrap();
+    eventually("the token to work", async || plane.kubectl(&args, "").await.ok()).await.unwrap()
 }
 
 #[tokio::test]
