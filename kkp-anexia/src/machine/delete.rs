@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use kkp_core::{Progress, Result};
 
-use super::observe::{Pass, Search, TaskOutcome};
+use super::observe::{Pass, TaskOutcome};
 use super::record::Record;
+use super::search::Search;
 use crate::engine::{AddressId, AddressStatus, TaskId, TaskState};
 
 fn waiting(on: String) -> Option<Progress> {

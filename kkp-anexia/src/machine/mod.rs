@@ -7,6 +7,7 @@ mod observe;
 mod order;
 mod record;
 mod remains;
+mod search;
 
 use std::fmt;
 use std::sync::Arc;
@@ -158,12 +159,12 @@ impl AnexiaMachineProvider {
         checked.await.map_err(|error| judged(error, TerminalReason::InvalidConfiguration))
     }
 
-    async fn pass<'a>(&self, ledger: Ledger<'a>, reason: TerminalReason) -> Result<Pass<'a>> {
+    async fn pass<'a>(&'a self, ledger: Ledger<'a>, reason: TerminalReason) -> Result<Pass<'a>> {
         let engine = self
             .engine(&ledger.machine)
             .await
             .map_err(|error| judged(error, TerminalReason::InvalidConfiguration))?;
-        Ok(Pass { ledger, engine, grace: self.grace, reason })
+        Ok(Pass { ledger, engine, resolver: &self.resolver, grace: self.grace, reason })
     }
 }
 

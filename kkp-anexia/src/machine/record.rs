@@ -66,6 +66,12 @@ struct Network {
     addresses: Vec<Slot>,
 }
 
+impl Network {
+    fn in_state(&self, state: &str) -> impl Iterator<Item = IpAddr> {
+        self.addresses.iter().filter(move |slot| slot.state == state).filter_map(|slot| slot.ip.parse().ok())
+    }
+}
+
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 struct Slot {
@@ -123,6 +129,12 @@ impl Attempt {
 
     fn is_unnamed_remains(&self) -> bool {
         self.failed && self.vm.is_empty()
+    }
+
+    /// Whether it is too late to claim what a failed task left unnamed. Its address has become free, so a
+    /// namesake that shows it may be someone else's.
+    pub(super) fn is_forfeit(&self) -> bool {
+        self.is_unnamed_remains() && is_older(self.at, RESERVATION)
     }
 
     pub(super) fn built(&self, vm: &VmInfo) -> bool {
@@ -185,7 +197,12 @@ impl Record {
         let is_recorded = |ip: &IpAddr| {
             self.attempts.iter().flat_map(|attempt| &attempt.addresses).any(|saved| saved.ip == *ip)
         };
-        let addresses: Vec<_> = self.addresses("Unbound").filter(|ip| !is_recorded(ip)).collect();
+        let addresses: Vec<_> = self
+            .networks
+            .iter()
+            .flat_map(|network| network.in_state("Unbound"))
+            .filter(|ip| !is_recorded(ip))
+            .collect();
         // It repeats the call until the reservation lapses, and does not note when it last did.
         let lapse = self.slots().map(|slot| slot.expires).max().filter(|lapse| *lapse != GO_ZERO_TIME);
         let at = Timestamp::now().min(lapse.unwrap_or(Timestamp::MAX));
@@ -202,11 +219,9 @@ impl Record {
         Some(self.provisioned()?.last_transition_time.as_ref()?.0)
     }
 
-    /// Saves an inferred attempt, so that its grace period runs. Also gives up on what a failed task left
-    /// unnamed, once its address is free: a namesake that shows it by then may be someone else's.
-    pub(super) fn bring_up_to_date(&mut self) {
+    /// Saving an inferred attempt fixes its date, so that its grace period runs.
+    pub(super) fn keep_inferred_attempt(&mut self) {
         self.has_inferred_attempt = false;
-        self.attempts.retain(|attempt| !(attempt.is_unnamed_remains() && is_older(attempt.at, RESERVATION)));
     }
 
     /// Whether there is nothing to ask the Engine about, so that not even the token is needed.
@@ -255,12 +270,9 @@ impl Record {
         self.networks.iter().flat_map(|network| &network.addresses)
     }
 
-    fn addresses(&self, state: &str) -> impl Iterator<Item = IpAddr> {
-        self.slots().filter(move |slot| slot.state == state).filter_map(|slot| slot.ip.parse().ok())
-    }
-
-    pub(super) fn bound(&self) -> impl Iterator<Item = IpAddr> {
-        self.addresses("Bound")
+    /// The bound addresses of each network.
+    pub(super) fn bound_by_network(&self) -> Vec<Vec<IpAddr>> {
+        self.networks.iter().map(|network| network.in_state("Bound").collect()).collect()
     }
 
     /// The reservation for a prefix of a network, if a new VM can still take it up. One that lapses
@@ -327,9 +339,8 @@ impl Record {
     }
 
     /// Ends the present task as failed. What it may have left stays on record, for the last few failures.
-    pub(super) fn fail(&mut self, vm: &VmId, message: &str) {
-        let remains =
-            Attempt { vm: vm.clone(), failed: true, ..Attempt::new(Timestamp::now(), self.bound()) };
+    pub(super) fn fail(&mut self, task: &Attempt, vm: &VmId, message: &str) {
+        let remains = Attempt { vm: vm.clone(), failed: true, ..task.clone() };
         self.clear();
         self.attempts
             .extend(Some(remains).filter(|remains| !remains.vm.is_empty() || !remains.addresses.is_empty()));

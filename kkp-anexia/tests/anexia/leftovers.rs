@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use kkp_anexia::kkp_credentials::MemorySecrets;
 use kkp_anexia::{AnexiaMachineProvider, ErrorKind, InstanceStatus};
-use kkp_testkit::{Fault, Verb, eventually};
+use kkp_testkit::{AnexiaSimulator as Sim, Fault, Verb, eventually};
 use serde_json::{Value, json};
 
 use crate::fixture::{Lab, config, spec};
@@ -21,12 +21,15 @@ fn attempts(status: &Value) -> Value {
     own.map_or(Value::Null, |condition| condition["message"].as_str().unwrap().parse().unwrap())
 }
 
-async fn until_only(lab: &Lab, vm: &str) {
+async fn until_only(mut lab: Lab, vm: &str) -> Lab {
+    lab.set_grace(Duration::ZERO);
+
     let is_settled = async || {
         assert_eq!(lab.get().await.unwrap().unwrap().id, vm);
         (lab.vm_ids() == [vm] && attempts(&lab.status().await).is_null()).then_some(())
     };
     eventually("one VM, and nothing else on record", is_settled).await.unwrap();
+    lab
 }
 
 #[tokio::test]
@@ -46,17 +49,18 @@ async fn remains_that_appear_beside_the_new_vm_are_deleted() {
     lab.run().await.unwrap_err();
     let id = lab.run().await.unwrap().id;
     lab.engine.add_vm("123456-worker", &["10.20.0.2".parse().unwrap()]);
-    until_only(&lab, &id).await;
+    until_only(lab, &id).await;
 }
 
 #[tokio::test]
 async fn remains_whose_deletion_fails_are_deleted_again() {
     let lab = Lab::new(spec()).await;
+    lab.engine.set_timing(|timing| timing.search_lag = Duration::ZERO);
     lab.engine.fail_next_task_leaving_vm();
     lab.run().await.unwrap_err();
     lab.engine.fail_next_task();
     let id = lab.run().await.unwrap().id;
-    until_only(&lab, &id).await;
+    let lab = until_only(lab, &id).await;
     assert!(lab.engine.proxy().requests().count(Verb::Delete) >= 2);
 }
 
@@ -110,4 +114,32 @@ async fn an_unclear_call_by_go_is_searched_for_from_the_moment_of_the_handover()
     assert!(serde_json::from_value::<Timestamp>(saved[0]["at"].clone()).unwrap() >= handover);
     lab.create().await.unwrap();
     assert_eq!((attempts(&lab.status().await), lab.vm_ids().len()), (saved, 0));
+}
+
+#[tokio::test]
+async fn a_namesake_with_the_same_address_in_another_vlan_is_no_remains() {
+    let lab = Lab::new(spec()).await;
+    lab.engine.fail_next_task();
+    lab.run().await.unwrap_err();
+    assert_eq!(
+        attempts(&lab.status().await)[0]["addresses"],
+        json!([{"ip": "10.20.0.2", "vlan": Sim::VLAN}])
+    );
+    let elsewhere = lab.status().await.to_string().replace(Sim::VLAN, Sim::BARE_VLAN);
+    lab.set_status(elsewhere.parse().unwrap()).await;
+    let theirs = lab.engine.add_vm("123456-worker", &["10.20.0.2".parse().unwrap()]);
+    lab.delete().await.unwrap();
+    assert_eq!(lab.vm_ids(), [theirs]);
+}
+
+#[tokio::test]
+async fn remains_that_an_operator_made_the_machines_vm_are_kept() {
+    let lab = Lab::new(spec()).await;
+    lab.engine.fail_next_task_leaving_vm();
+    lab.run().await.unwrap_err();
+    let mut status = lab.status().await;
+    status["instanceID"] = attempts(&status)[0]["vm"].take();
+    lab.set_status(status).await;
+    lab.get().await.unwrap().unwrap();
+    assert_eq!(lab.engine.proxy().requests().count(Verb::Delete), 0);
 }
