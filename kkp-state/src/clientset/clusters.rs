@@ -5,9 +5,10 @@ use kkp_core::__private::names;
 use kkp_core::{Error, Result, Violation, ViolationKind};
 use kube::core::Selector;
 use kube::{Api, ResourceExt};
+use tokio::sync::OnceCell;
 
 use super::collection::{Collection, Rules};
-use super::neighbours::unless_denied;
+use super::neighbours::{Claim, unless_denied};
 use super::{Clientset, Listing};
 use crate::Cluster;
 use crate::backend::files::{FileShelf, Layout};
@@ -40,14 +41,20 @@ struct ClusterRules(Clientset, UpdateOptions);
 
 impl ClusterRules {
     /// Why a cluster may not name this place, as far as its own store tells.
-    async fn refusal(&self, name: &str, place: &VfsPath) -> Result<Option<String>> {
+    async fn refusal(
+        &self,
+        name: &str,
+        place: &VfsPath,
+        others: &OnceCell<Vec<Claim>>,
+    ) -> Result<Option<String>> {
         let is_own = self.0.folder(name)?.is_some_and(|folder| folder.relative(place).is_some());
         let trespass = self.0.trespass(name, place, false).await?;
         // kOps' own test manifests share a few `memfs://` bases, where nothing lasting can be lost.
         if trespass.is_some() || is_own || !place.is_durable() {
             return Ok(trespass);
         }
-        let others = unless_denied(self.0.places_of_others(name).await)?;
+        let others =
+            others.get_or_try_init(|| async { unless_denied(self.0.places_of_others(name).await) }).await?;
         let owner = others.iter().find(|other| other.is_base_overlapping(place));
         Ok(owner.map(|owner| format!("{place} overlaps the config base of the cluster {}", owner.cluster)))
     }
@@ -63,7 +70,7 @@ impl Rules<Cluster> for ClusterRules {
 
     async fn admit(&self, mut new: Cluster, old: Option<&Cluster>) -> Result<Cluster> {
         old.map_or_else(|| new.validate(), |old| new.validate_update(old, &self.1))?;
-        let (name, mut found) = (new.name_any(), Vec::new());
+        let (name, mut found, others) = (new.name_any(), Vec::new(), OnceCell::new());
         if let Backend::Rest(client) = &self.0.backend {
             Home::of(client, &name)?;
         }
@@ -86,7 +93,7 @@ impl Rules<Cluster> for ClusterRules {
             if let Some(place) = Some(&url)
                 .filter(|url| !url.is_empty() && **url != before)
                 .and_then(|url| self.0.context.path(url).ok())
-                && let Some(cause) = self.refusal(&name, &place).await?
+                && let Some(cause) = self.refusal(&name, &place, &others).await?
             {
                 found.push(Violation::new(ViolationKind::Forbidden, format!("spec.{field}"), cause));
             }

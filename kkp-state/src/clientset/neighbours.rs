@@ -1,6 +1,7 @@
 //! Where the other clusters of a store keep their files.
 
 use kkp_core::__private::model::Field;
+use kkp_core::__private::remote::concurrently;
 use kkp_core::__private::{found, yaml};
 use kkp_core::{ErrorKind, Result};
 use kube::ResourceExt;
@@ -47,8 +48,14 @@ impl Clientset {
         let Listing { mut items, broken } =
             found(self.list_clusters(&Selector::default()).await)?.unwrap_or_default();
         // A config that cannot be used may still name its places.
-        for folder in broken.iter().filter_map(|entry| self.folder(&entry.name).ok().flatten()) {
-            let Some(file) = folder.child("config")?.read().await.ok().flatten() else { continue };
+        let readable = broken.iter().filter(|entry| entry.error.kind() != ErrorKind::Denied);
+        let folders: Vec<_> = readable.filter_map(|entry| self.folder(&entry.name).ok().flatten()).collect();
+        let reads =
+            folders.iter().map(|folder| async { folder.child("config").ok()?.read().await.ok()? }).collect();
+        for (file, folder) in
+            concurrently(self.context.settings.concurrency, reads).await.into_iter().zip(&folders)
+        {
+            let Some(file) = file else { continue };
             for document in yaml::read(&file.content, folder.settings.limits).into_iter().flatten().take(1) {
                 let mut spec = ClusterSpec::from_json(document.value["spec"].clone());
                 for (key, url) in [

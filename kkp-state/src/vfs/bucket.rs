@@ -19,7 +19,7 @@ const WRITE_ID: Attribute = Attribute::Metadata(std::borrow::Cow::Borrowed("kkpw
 /// whole replies, which can hold session tokens, and do not tell a missing key from a missing bucket.
 #[derive(Clone, Default)]
 pub(super) struct Exchange {
-    /// The status and error code of the last refusal. The reply to a HEAD has no body, and so no code.
+    /// The status and error code of the last refusal. The code is empty if one was due, but is missing.
     pub(super) refusal: Option<(u16, Option<String>)>,
     pub(super) broken: Option<String>,
     /// Whether a request may have been acted on without saying so.
@@ -133,7 +133,7 @@ fn classify(error: object_store::Error, exchange: &Exchange) -> Error {
         (Some("NoSuchBucket"), _) => {
             refusal.with_kind(ErrorKind::Invalid).with_context("the bucket does not exist")
         }
-        // Every cloud gives a code for a missing key. An ingress with a wrong route gives none.
+        // S3 gives a code for a missing key. An ingress with a wrong route gives none.
         (Some(""), _) if *status == 404 => refusal
             .with_kind(ErrorKind::Invalid)
             .with_context("the endpoint does not answer as a bucket does"),

@@ -39,11 +39,13 @@ struct Connection {
 }
 
 pub(in crate::vfs) fn open(scheme: &str, bucket: &str, settings: &Arc<Settings>) -> Result<Arc<dyn Vfs>> {
+    let mut transport = Transport::new(settings)?;
+    transport.expects_codes = true;
     Ok(Arc::new(CloudVfs(S3 {
         scheme: scheme.into(),
         bucket: bucket.into(),
         settings: settings.clone(),
-        transport: Transport::new(settings)?,
+        transport,
         connection: OnceCell::new(),
         wants_encryption: OnceCell::new(),
         refuses_encryption: AtomicBool::new(false),

@@ -28,6 +28,8 @@ pub(super) struct Transport {
     /// MinIO drops the connection after it has refused a write, without saying so. The next write on
     /// it would fail in a way that cannot be told from a lost reply.
     pub(super) closes_after_writes: bool,
+    /// Whether every refusal of this store has an error code, as in the S3 family.
+    pub(super) expects_codes: bool,
 }
 
 fn note(change: impl FnOnce(&mut Exchange)) {
@@ -41,6 +43,7 @@ impl Transport {
             clients: std::sync::Arc::default(),
             reply_limit: settings.limits.size.max(SMALLEST_LIMIT),
             closes_after_writes: false,
+            expects_codes: false,
         })
     }
 
@@ -112,16 +115,17 @@ impl HttpService for Transport {
             .await
             .map(|body| String::from_utf8_lossy(&body.to_bytes()).into_owned())
             .unwrap_or_default();
-        let code = body
+        let code: String = body
             .split_once("<Code>")
             .map_or("", |(_, rest)| rest)
             .chars()
             .take_while(char::is_ascii_alphanumeric)
             .take(64)
             .collect();
-        let status = head.status;
+        let (status, code) =
+            (head.status, Some(code).filter(|code| !code.is_empty() || (self.expects_codes && !is_head)));
         note(|exchange| {
-            (exchange.refusal, exchange.broken) = (Some((status.as_u16(), (!is_head).then_some(code))), None);
+            (exchange.refusal, exchange.broken) = (Some((status.as_u16(), code)), None);
             exchange.unclear |= status.is_server_error() && status != StatusCode::NOT_IMPLEMENTED;
         });
         if status == StatusCode::NOT_IMPLEMENTED {
