@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use secrecy::{ExposeSecret, SecretString};
 
-use crate::Violation;
 use crate::machine::TerminalReason;
+use crate::{Violation, text};
 
 /// The result of a call into any `kkp` crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -208,8 +208,7 @@ pub fn found<T>(outcome: Result<T>) -> Result<Option<T>> {
 /// Takes these values out of the message, also where it quotes them with escapes.
 pub fn redacted(mut error: Error, secrets: &[SecretString]) -> Error {
     for secret in secrets.iter().map(ExposeSecret::expose_secret).filter(|secret| !secret.is_empty()) {
-        let quoted = format!("{secret:?}");
-        error.0.message = error.0.message.replace(&quoted, "[REDACTED]").replace(secret, "[REDACTED]");
+        error.0.message = text::redact(&error.0.message, [&format!("{secret:?}"), secret]);
     }
     error
 }

@@ -52,6 +52,11 @@ pub fn too_large(limit: usize) -> Error {
     Error::invalid(format!("it is larger than the limit of {limit}"))
 }
 
+/// The text with a mark in place of each secret.
+pub fn redact<'a>(text: &str, secrets: impl IntoIterator<Item = &'a str>) -> String {
+    secrets.into_iter().fold(text.to_owned(), |text, secret| text.replace(secret, "[REDACTED]"))
+}
+
 /// Reads a file, but no more of it than it takes to see that it is past the limit.
 pub fn read_file(path: &Path, limit: usize) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();

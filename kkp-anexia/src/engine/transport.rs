@@ -83,11 +83,7 @@ impl Call {
     pub(super) fn discreet(&self, text: &str, token: &SecretString) -> String {
         let script = self.body.as_ref().and_then(|body| body["script"].as_str());
         let secrets = [Some(token.expose_secret()), script].into_iter().flatten();
-        secrets
-            .fold(text.to_owned(), |text, secret| text.replace(secret, "[REDACTED]"))
-            .chars()
-            .take(400)
-            .collect()
+        text::redact(text, secrets).chars().take(400).collect()
     }
 }
 

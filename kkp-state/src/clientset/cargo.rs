@@ -53,10 +53,7 @@ impl Cargo {
             from.config_base(&source)?.into_iter().chain(from.folder(name)?).collect();
         old_places.dedup_by(|a, b| a.is_same(b));
         let new_base = to.spec_url("configBase", config_base.unwrap_or_default())?.or(to.folder(name)?);
-        if new_base
-            .iter()
-            .chain(&to.folder(name)?)
-            .any(|new| old_places.iter().any(|old| old.relative(new).or(new.relative(old)).is_some()))
+        if new_base.iter().chain(&to.folder(name)?).any(|new| old_places.iter().any(|old| old.overlaps(new)))
         {
             return Err(Error::invalid("the copy would lie where the original does"));
         }

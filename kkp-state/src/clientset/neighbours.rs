@@ -24,7 +24,7 @@ pub(super) struct Claim {
 impl Claim {
     /// Whether this is a config base, and `place` is, contains or lies in it.
     pub(super) fn is_base_overlapping(&self, place: &VfsPath) -> bool {
-        self.field == CONFIG_BASE && self.place.relative(place).or(place.relative(&self.place)).is_some()
+        self.field == CONFIG_BASE && self.place.overlaps(place)
     }
 }
 

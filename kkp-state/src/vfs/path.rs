@@ -63,6 +63,11 @@ impl VfsPath {
         }
     }
 
+    /// Whether the two are one place, or either lies in the other.
+    pub(crate) fn overlaps(&self, other: &Self) -> bool {
+        self.relative(other).or_else(|| other.relative(self)).is_some()
+    }
+
     pub(crate) fn is_same(&self, other: &Self) -> bool {
         self.relative(other).is_some_and(|rest| rest.is_empty())
     }
