@@ -1,3 +1,5 @@
+//! Environment variables as a value, so that a caller decides which ones the SDK sees.
+
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;

@@ -3,7 +3,7 @@ use std::fmt;
 
 use async_trait::async_trait;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
-use kkp_core::__private::remote::{DEFAULT_TIMEOUT, within};
+use kkp_core::__private::api::{DEFAULT_TIMEOUT, within};
 use kkp_core::{Error, ErrorKind, Result};
 use kube::Resource;
 use kube::runtime::reflector::{ObjectRef, Store};

@@ -1,7 +1,9 @@
 use async_trait::async_trait;
 use k8s_openapi::api::core::v1::Secret;
+use kkp_core::__private::error::found;
 use kkp_core::__private::model::to_json;
-use kkp_core::__private::{Dependency, Index, Next, Reconciler, digest, drive, found, names};
+use kkp_core::__private::runtime::{Dependency, Index, Next, Reconciler, digest, drive};
+use kkp_core::__private::syntax::names;
 use kkp_core::runtime::ControllerOptions;
 use kkp_core::{Cluster, Progress, Reconciled, Result, finalizers};
 use kube::runtime::watcher::Config;

@@ -8,8 +8,9 @@ use std::fmt;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Secret;
-use kkp_core::__private::remote::{call, for_each_listed};
-use kkp_core::__private::{found, names};
+use kkp_core::__private::api::{call, for_each_listed};
+use kkp_core::__private::error::found;
+use kkp_core::__private::syntax::names;
 use kkp_core::cluster::CredentialsReference;
 use kkp_core::ensure::{Desired, Ensurer};
 use kkp_core::{

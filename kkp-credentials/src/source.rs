@@ -7,8 +7,10 @@ use std::sync::{Arc, Mutex};
 use async_trait::async_trait;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
-use kkp_core::__private::remote::call;
-use kkp_core::__private::{found, lock, names, text};
+use kkp_core::__private::api::call;
+use kkp_core::__private::error::found;
+use kkp_core::__private::sync::lock;
+use kkp_core::__private::syntax::{encoding, names};
 use kkp_core::{Error, ErrorKind, Result};
 use kube::{Api, Client};
 
@@ -48,7 +50,7 @@ impl SecretData {
     /// The value as it stands, unless it is UTF-16, which no consumer could use undecoded.
     pub(crate) fn text(&self, key: &str) -> Result<Option<String>> {
         let Some(bytes) = self.expose(key) else { return Ok(None) };
-        let decoded = String::from_utf8(bytes.into()).or_else(|_| text::decode(bytes).map(String::from));
+        let decoded = String::from_utf8(bytes.into()).or_else(|_| encoding::decode(bytes).map(String::from));
         decoded.map(Some).map_err(|_| Error::invalid(format!("the key {key:?} of the Secret is not text")))
     }
 

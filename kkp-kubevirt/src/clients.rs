@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Mutex;
 
-use kkp_core::__private::lock;
+use kkp_core::__private::sync::lock;
 use secrecy::{ExposeSecret, SecretString};
 use sha2::{Digest, Sha256};
 

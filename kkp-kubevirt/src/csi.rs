@@ -2,7 +2,7 @@
 
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
-use kkp_core::__private::yaml::{self, Limits};
+use kkp_core::__private::syntax::yaml::{self, Limits};
 use kkp_core::ensure::Desired;
 use kube::api::DynamicObject;
 use secrecy::{ExposeSecret, SecretString};

@@ -2,8 +2,8 @@ use std::fmt;
 use std::time::Duration;
 
 use k8s_openapi::NamespaceResourceScope;
-use kkp_core::__private::names;
-use kkp_core::__private::remote::{DEFAULT_TIMEOUT, call_within};
+use kkp_core::__private::api::{DEFAULT_TIMEOUT, call_within};
+use kkp_core::__private::syntax::names;
 use kkp_core::Result;
 use kkp_core::ensure::Ensurer;
 use kkp_core::kubeconfig::Connection;

@@ -6,8 +6,8 @@
 use std::slice;
 
 use futures::join;
-use kkp_core::__private::found;
-use kkp_core::__private::remote::concurrently;
+use kkp_core::__private::api::concurrently;
+use kkp_core::__private::error::found;
 use kkp_core::ensure::{Desired, Ensurer};
 use kkp_core::{Change, ErrorKind, Outcome, Report, Result};
 use kube::api::{DynamicObject, ListParams, Patch, PatchParams};

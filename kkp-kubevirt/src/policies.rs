@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use k8s_openapi::api::networking::v1::NetworkPolicy;
-use kkp_core::__private::names::is_label;
+use kkp_core::__private::syntax::names::is_label;
 use kkp_core::Cluster;
 use kkp_core::ensure::Desired;
 use kkp_core::seed::KubevirtDatacenter;

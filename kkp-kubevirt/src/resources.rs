@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use kkp_core::__private::{model, resource};
+use kkp_core::__private::model::{model, resource};
 use kkp_core::cluster::PreAllocatedDataVolume;
 use kube::api::ObjectMeta;
 use serde_json::{Value, json};

@@ -7,8 +7,9 @@ use futures::TryStreamExt;
 
 use k8s_openapi::api::core::v1::{Secret, ServiceAccount};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use kkp_core::__private::remote::within;
-use kkp_core::__private::{found, names};
+use kkp_core::__private::api::within;
+use kkp_core::__private::error::found;
+use kkp_core::__private::syntax::names;
 use kkp_core::ensure::Desired;
 use kkp_core::{Change, Error, ErrorKind, Outcome, Result};
 use kube::ResourceExt;

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use k8s_openapi::api::networking::v1::NetworkPolicySpec;
-use kkp_core::__private::Violations;
+use kkp_core::__private::error::Violations;
 use kkp_core::__private::model::check_types;
-use kkp_core::__private::names::{LABEL_RULE, SUBDOMAIN_RULE, is_label, is_subdomain};
+use kkp_core::__private::syntax::names::{LABEL_RULE, SUBDOMAIN_RULE, is_label, is_subdomain};
 use kkp_core::cluster::KubevirtCloudSpec;
 use kkp_core::seed::KubevirtDatacenter;
 use kkp_core::{Cluster, Datacenter, Error, Result};

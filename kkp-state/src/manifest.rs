@@ -1,8 +1,8 @@
 use std::fmt;
 use std::path::Path;
 
-use kkp_core::__private::text;
-use kkp_core::__private::yaml::{self, Limits};
+use kkp_core::__private::syntax::size;
+use kkp_core::__private::syntax::yaml::{self, Limits};
 use kkp_core::{Error, ErrorKind, Result};
 use serde_json::Value;
 
@@ -39,7 +39,7 @@ impl Manifest {
     /// Reads a local file, within the limits of a context. This blocks.
     pub fn from_file(path: impl AsRef<Path>, context: &VfsContext) -> Result<Self> {
         let (path, limits) = (path.as_ref(), context.settings.limits);
-        Self::within(&text::read_file(path, limits.size)?, limits)
+        Self::within(&size::read_file(path, limits.size)?, limits)
             .map_err(|error| error.with_context(format_args!("cannot read {}", path.display())))
     }
 

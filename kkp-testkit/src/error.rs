@@ -4,17 +4,13 @@ use std::fmt;
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// A server could not be installed, started or reached.
+#[derive(thiserror::Error)]
+#[error("{0}")]
 pub struct Error(String);
 
 impl Error {
     pub(crate) fn new(message: impl Into<String>) -> Self {
         Self(message.into())
-    }
-}
-
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
     }
 }
 
@@ -24,8 +20,6 @@ impl fmt::Debug for Error {
         f.write_str(&self.0)
     }
 }
-
-impl std::error::Error for Error {}
 
 pub(crate) trait Context<T> {
     /// Turns a failure into "cannot `action`: cause".

@@ -15,7 +15,7 @@ use std::time::Duration;
 pub use config::EngineConfig;
 use futures::{Stream, TryStreamExt, stream};
 pub use ids::{AddressId, LocationId, PrefixId, TaskId, TemplateId, VlanId, VmId};
-use kkp_core::__private::remote::within;
+use kkp_core::__private::api::within;
 use kkp_core::{Error, ErrorKind, Result};
 pub use replies::{
     Address, AddressStatus, DiskInfo, DiskType, Location, NicInfo, PoolAddress, PowerState, PowerTask, Task,

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use kkp_core::__private::Violations;
+use kkp_core::__private::error::Violations;
 use kkp_core::Result;
 use kkp_core::machine::UserData;
 use serde_json::{Value, json};

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use jiff::fmt::rfc2822::DateTimeParser;
-use kkp_core::__private::remote::within;
-use kkp_core::__private::text;
+use kkp_core::__private::api::within;
+use kkp_core::__private::error::redact;
+use kkp_core::__private::syntax::size;
 use kkp_core::{Error, ErrorKind, Recovery, Result, ensure_crypto_provider};
 use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderValue, RETRY_AFTER};
 use reqwest::{Method, Response, redirect, retry};
@@ -83,7 +84,7 @@ impl Call {
     pub(super) fn discreet(&self, text: &str, token: &SecretString) -> String {
         let script = self.body.as_ref().and_then(|body| body["script"].as_str());
         let secrets = [Some(token.expose_secret()), script].into_iter().flatten();
-        text::redact(text, secrets).chars().take(400).collect()
+        redact(text, secrets).chars().take(400).collect()
     }
 }
 
@@ -257,7 +258,7 @@ impl Transport {
 
     async fn read(&self, mut response: Response) -> Result<Vec<u8>> {
         let check = |size| {
-            text::check_size(size, self.config.reply_limit).map_err(|error| {
+            size::check_size(size, self.config.reply_limit).map_err(|error| {
                 error.with_kind(ErrorKind::Failed).with_context("the Engine's reply is refused")
             })
         };

@@ -14,7 +14,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use kkp_core::__private::remote::within;
+use kkp_core::__private::api::within;
 use kkp_core::machine::{Instance, InstanceStatus, MachineContext, TerminalReason, UserData};
 use kkp_core::{Error, ErrorKind, Machine, MachineProvider, Progress, Recovery, Result};
 use kkp_credentials::config_var::ConfigVarResolver;

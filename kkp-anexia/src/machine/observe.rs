@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use kkp_core::__private::found;
+use kkp_core::__private::error::found;
 use kkp_core::machine::{Instance, InstanceStatus, TerminalReason};
 use kkp_core::{Error, ErrorKind, Result};
 use kkp_credentials::config_var::ConfigVarResolver;

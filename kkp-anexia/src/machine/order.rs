@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use getrandom::SysRng;
 use getrandom::rand_core::UnwrapErr;
-use kkp_core::__private::{Violations, redacted};
+use kkp_core::__private::error::{Violations, redacted};
 use kkp_core::machine::UserData;
 use kkp_core::{Error, ErrorKind, Machine, Result};
 use kkp_credentials::config_var::{ConfigVarResolver, ConfigVarString};

@@ -4,7 +4,7 @@ use std::future::ready;
 
 use futures::TryStreamExt;
 use jiff::Timestamp;
-use kkp_core::__private::remote::concurrently;
+use kkp_core::__private::api::concurrently;
 use kkp_core::{Error, ErrorKind, Result};
 use kube::ResourceExt;
 

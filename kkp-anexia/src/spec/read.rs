@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use kkp_core::__private::Violations;
+use kkp_core::__private::error::Violations;
 use kkp_core::__private::model::{member, to_json};
 use kkp_core::{Machine, Result};
 use kkp_credentials::config_var::ConfigVarString;

@@ -1,3 +1,5 @@
+//! What a pass did to each object, or what a plan would do.
+
 use std::fmt;
 use std::ops::Deref;
 

@@ -1,12 +1,10 @@
-//! The error vocabulary of every `kkp` crate.
+//! The one error type, sorted by what the caller does next.
 
 use std::fmt;
 use std::time::Duration;
 
-use secrecy::{ExposeSecret, SecretString};
-
-use crate::machine::TerminalReason;
-use crate::{Violation, text};
+use super::terminal_reason::TerminalReason;
+use super::violation::Violation;
 
 /// The result of a call into any `kkp` crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -50,6 +48,15 @@ pub enum Recovery {
 /// A classified failure. Neither its text nor its sources hold a secret.
 ///
 /// `{}` prints the message, and `{:#}` adds the chain of sources.
+///
+/// ```
+/// use kkp_core::{Error, ErrorKind, Recovery};
+///
+/// let error = Error::from_http_status(409, "it has changed").with_context("cannot save Cluster demo");
+/// assert_eq!(error.kind(), ErrorKind::Conflict);
+/// assert_eq!(error.recovery(), Recovery::Reread);
+/// assert_eq!(error.to_string(), "cannot save Cluster demo: it has changed");
+/// ```
 pub struct Error(Box<Inner>);
 
 struct Inner {
@@ -136,6 +143,10 @@ impl Error {
         self
     }
 
+    pub(super) fn message_mut(&mut self) -> &mut String {
+        &mut self.0.message
+    }
+
     /// What went wrong.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind
@@ -205,10 +216,24 @@ pub fn found<T>(outcome: Result<T>) -> Result<Option<T>> {
     }
 }
 
-/// Takes these values out of the message, also where it quotes them with escapes.
-pub fn redacted(mut error: Error, secrets: &[SecretString]) -> Error {
-    for secret in secrets.iter().map(ExposeSecret::expose_secret).filter(|secret| !secret.is_empty()) {
-        error.0.message = text::redact(&error.0.message, [&format!("{secret:?}"), secret]);
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_http_status_decides_the_kind_and_the_recovery() {
+        let retry = Recovery::Retry { after: None };
+        for (status, kind, recovery) in [
+            (400, ErrorKind::Invalid, Recovery::FixInput),
+            (403, ErrorKind::Denied, Recovery::FixInput),
+            (404, ErrorKind::NotFound, Recovery::FixInput),
+            (409, ErrorKind::Conflict, Recovery::Reread),
+            (429, ErrorKind::Unavailable, retry),
+            (501, ErrorKind::Unsupported, Recovery::FixInput),
+            (503, ErrorKind::Unavailable, retry),
+        ] {
+            let error = Error::from_http_status(status, "");
+            assert_eq!((error.kind(), error.recovery()), (kind, recovery), "{status}");
+        }
     }
-    error
 }

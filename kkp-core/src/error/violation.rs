@@ -1,3 +1,5 @@
+//! One fault of one field.
+
 use std::fmt;
 
 /// Which rule a field breaks, in the terms of Kubernetes' own validation.
@@ -38,34 +40,5 @@ impl Violation {
 impl fmt::Display for Violation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}: {}", self.path, self.message)
-    }
-}
-
-/// Collects violations.
-#[derive(Debug, Default)]
-pub struct Violations(pub Vec<Violation>);
-
-macro_rules! adders {
-    ($($method:ident $kind:ident),*) => {
-        impl Violations {
-            $(pub fn $method(&mut self, path: impl Into<String>, message: impl Into<String>) {
-                self.0.push(Violation::new(ViolationKind::$kind, path, message));
-            })*
-        }
-    };
-}
-adders!(invalid Invalid, forbidden Forbidden, unsupported Unsupported, duplicate Duplicate, required Required);
-
-impl Violations {
-    /// Records a missing field unless `present`, and returns `present`.
-    pub fn require(&mut self, path: impl Into<String>, present: bool) -> bool {
-        if !present {
-            self.required(path, "is required");
-        }
-        present
-    }
-
-    pub fn finish(self, subject: impl fmt::Display) -> crate::Result<()> {
-        crate::Error::check(subject, self.0)
     }
 }

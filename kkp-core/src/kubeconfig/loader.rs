@@ -1,56 +1,34 @@
-//! The one kubeconfig loader: as lenient as kubectl about form, and strict about trust.
-//!
-//! ```no_run
-//! use kkp_core::kubeconfig::KubeconfigLoader;
-//!
-//! # async fn run(from_a_tenant: &str) -> kkp_core::Result<()> {
-//! let mine = KubeconfigLoader::trusted().load_from_env()?.client().await?;
-//! let theirs = KubeconfigLoader::untrusted().load(from_a_tenant)?.client().await?;
-//! # Ok(()) }
-//! ```
-
-mod connection;
-mod select;
+//! Finds and parses kubeconfig files.
 
 use std::path::{Path, PathBuf};
 
-pub use connection::Connection;
-use select::Source;
-
-use crate::error::found;
-use crate::yaml::{self, Limits};
-use crate::{Error, ErrorKind, Result, text};
+use super::connection::Connection;
+use super::entry::Source;
+use super::select::{Rules, select};
+use super::trust::Trust;
+use crate::error::{Error, ErrorKind, Result, found};
+use crate::syntax::encoding::{decode, unbase64};
+use crate::syntax::size::{check_size, read_file};
+use crate::syntax::yaml::{self, Limits};
 
 const SERVICE_ACCOUNT_DIR: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 
 /// Reads kubeconfigs in YAML, JSON or base64. Its errors quote none of the input.
 ///
 /// Only the selected context, with its cluster and user, is looked at and kept.
+/// The [module](super) has an example. A missing file is [`NotFound`](ErrorKind::NotFound), and whatever is
+/// malformed, too large or not allowed is [`Invalid`](ErrorKind::Invalid).
 #[derive(Clone, Debug)]
-#[expect(clippy::struct_excessive_bools, reason = "each is an independent permission")]
 pub struct KubeconfigLoader {
-    commands: bool,
-    files: bool,
-    proxy: bool,
-    plain_http: bool,
-    context: Option<String>,
-    limits: Limits,
-    reply_limit: usize,
+    rules: Rules,
 }
 
 impl KubeconfigLoader {
     /// For a kubeconfig from a Cluster or a Secret. It refuses commands, local files, proxies and
     /// `http://` servers by field name; each can be allowed on its own.
     pub fn untrusted() -> Self {
-        Self {
-            commands: false,
-            files: false,
-            proxy: false,
-            plain_http: false,
-            context: None,
-            limits: Limits::of_size(1 << 20),
-            reply_limit: 32 << 20,
-        }
+        let limits = Limits::of_size(1 << 20);
+        Self { rules: Rules { trust: Trust::default(), context: None, limits, reply_limit: 32 << 20 } }
     }
 
     /// For the program's own kubeconfig, which is trusted as kubectl trusts it.
@@ -66,7 +44,7 @@ impl KubeconfigLoader {
     /// Allows `exec` and `auth-provider`, which run programs on this host.
     #[must_use]
     pub fn allow_commands(mut self) -> Self {
-        self.commands = true;
+        self.rules.trust.commands = true;
         self
     }
 
@@ -74,42 +52,42 @@ impl KubeconfigLoader {
     /// this host's files. A token file's content goes to the server that the kubeconfig names.
     #[must_use]
     pub fn allow_files(mut self) -> Self {
-        self.files = true;
+        self.rules.trust.files = true;
         self
     }
 
     /// Allows `proxy-url`.
     #[must_use]
     pub fn allow_proxy(mut self) -> Self {
-        self.proxy = true;
+        self.rules.trust.proxy = true;
         self
     }
 
     /// Allows a `server` without TLS.
     #[must_use]
     pub fn allow_plain_http(mut self) -> Self {
-        self.plain_http = true;
+        self.rules.trust.plain_http = true;
         self
     }
 
     /// Selects this context instead of `current-context`.
     #[must_use]
     pub fn with_context(mut self, name: impl Into<String>) -> Self {
-        self.context = Some(name.into());
+        self.rules.context = Some(name.into());
         self
     }
 
     /// Sets the most bytes of input, and of expanded aliases. The default is 1 MiB.
     #[must_use]
     pub fn with_size_limit(mut self, bytes: usize) -> Self {
-        self.limits.size = bytes;
+        self.rules.limits.size = bytes;
         self
     }
 
     /// Sets the deepest nesting. The default is 128 levels.
     #[must_use]
     pub fn with_depth_limit(mut self, levels: usize) -> Self {
-        self.limits.depth = levels;
+        self.rules.limits.depth = levels;
         self
     }
 
@@ -117,13 +95,13 @@ impl KubeconfigLoader {
     /// for an untrusted kubeconfig, whose server could otherwise fill the memory, and none for a trusted one.
     #[must_use]
     pub fn with_reply_limit(mut self, bytes: usize) -> Self {
-        self.reply_limit = bytes;
+        self.rules.reply_limit = bytes;
         self
     }
 
     /// Loads a kubeconfig from memory.
     pub fn load(&self, input: impl AsRef<[u8]>) -> Result<Connection> {
-        let loaded = self.parse(input.as_ref(), None).and_then(|source| self.select(&[source]));
+        let loaded = self.parse(input.as_ref(), None).and_then(|source| select(&[source], &self.rules));
         loaded.map_err(|error| error.with_context("cannot load the kubeconfig"))
     }
 
@@ -165,7 +143,7 @@ impl KubeconfigLoader {
             "clusters": [{"name": "pod", "cluster": {"server": format!("https://{host}:{port}"), "certificate-authority": "ca.crt"}}],
             "users": [{"name": "pod", "user": {"tokenFile": "token"}}],
         });
-        let loaded = self.select(&[Source { document, dir: Some(SERVICE_ACCOUNT_DIR.into()) }]);
+        let loaded = select(&[Source { document, dir: Some(SERVICE_ACCOUNT_DIR.into()) }], &self.rules);
         loaded.map_err(|error| error.with_context("cannot use the pod's service account"))
     }
 
@@ -176,7 +154,7 @@ impl KubeconfigLoader {
         };
         let mut sources = Vec::new();
         for path in paths {
-            if let Some(bytes) = found(text::read_file(path, self.limits.size))? {
+            if let Some(bytes) = found(read_file(path, self.rules.limits.size))? {
                 let source = self.parse(&bytes, path.parent());
                 sources
                     .push(source.map_err(|error| error.with_context(context(std::slice::from_ref(path))))?);
@@ -185,16 +163,16 @@ impl KubeconfigLoader {
         let loaded = if sources.is_empty() {
             Err(Error::new(ErrorKind::NotFound, "no such file"))
         } else {
-            self.select(&sources)
+            select(&sources, &self.rules)
         };
         loaded.map_err(|error| error.with_context(context(paths)))
     }
 
     fn parse(&self, input: &[u8], dir: Option<&Path>) -> Result<Source> {
-        text::check_size(input.len(), self.limits.size)?;
+        check_size(input.len(), self.rules.limits.size)?;
         // A plain kubeconfig has colons, so it is never valid base64.
-        let decoded = text::unbase64(&text::decode(input)?);
-        let first = yaml::read(decoded.as_deref().unwrap_or(input), self.limits)?.into_iter().next();
+        let decoded = unbase64(&decode(input)?);
+        let first = yaml::read(decoded.as_deref().unwrap_or(input), self.rules.limits)?.into_iter().next();
         let document = first.map(|document| document.value).unwrap_or_default();
         if !document.is_object() && !document.is_null() {
             return Err(Error::invalid("it is neither a YAML or JSON object nor the padded base64 of one"));

@@ -1,198 +1,119 @@
-//! Picks the selected context's entries, tidies them, and applies the trust rules.
-
-use std::path::{Path, PathBuf};
+//! Picks the cluster and user of the selected context, and makes a connection of them.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::Uri;
 use kube::config::{AuthInfo, Cluster};
-use serde::de::DeserializeOwned;
-use serde_json::{Map, Value};
 
-use super::{Connection, KubeconfigLoader};
-use crate::{Error, Result, text};
+use super::connection::Connection;
+use super::entry::{Entry, Section, Source};
+use super::trust::Trust;
+use crate::error::{Error, Result};
+use crate::syntax::size::read_file;
+use crate::syntax::yaml::Limits;
 
-const CLUSTER_FILES: &[&str] = &["certificate-authority"];
-const USER_FILES: &[&str] = &["tokenFile", "client-certificate", "client-key"];
-const COMMANDS: &[&str] = &["exec", "auth-provider"];
-const DATA: &[&str] = &["certificate-authority-data", "client-certificate-data", "client-key-data"];
-const CLUSTER_FIELDS: &[&str] = &[
-    "server",
-    "certificate-authority",
-    "certificate-authority-data",
-    "tls-server-name",
-    "insecure-skip-tls-verify",
-    "proxy-url",
-    "disable-compression",
-    "extensions",
-];
-const USER_FIELDS: &[&str] = &[
-    "token",
-    "tokenFile",
-    "username",
-    "password",
-    "client-certificate",
-    "client-certificate-data",
-    "client-key",
-    "client-key-data",
-    "as",
-    "as-uid",
-    "as-groups",
-    "as-user-extra",
-    "exec",
-    "auth-provider",
-];
-
-pub(super) struct Source {
-    pub(super) document: Value,
-    pub(super) dir: Option<PathBuf>,
+/// A loader's settings.
+#[derive(Clone, Debug)]
+pub(super) struct Rules {
+    pub(super) trust: Trust,
+    /// The context to select in place of `current-context`.
+    pub(super) context: Option<String>,
+    pub(super) limits: Limits,
+    pub(super) reply_limit: usize,
 }
 
-#[derive(Default)]
-struct Entry<'a> {
-    fields: Map<String, Value>,
-    dir: Option<&'a Path>,
+pub(super) fn select(sources: &[Source], rules: &Rules) -> Result<Connection> {
+    let context = selected_context(sources, rules.context.as_deref())?;
+    let cluster_name =
+        context.text("cluster").ok_or_else(|| Error::invalid("the selected context has no `cluster`"))?;
+    let cluster = Entry::find(sources, Section::Cluster, cluster_name)?;
+    let user = match context.text("user") {
+        Some(name) => Entry::find(sources, Section::User, name)?,
+        None => Entry::empty(Section::User),
+    };
+    let written_server = cluster
+        .text("server")
+        .ok_or_else(|| Error::invalid("the selected cluster has no `server`"))?
+        .trim()
+        .to_owned();
+    let server = server_url(&written_server, mentions_tls(&cluster) || mentions_tls(&user))?;
+    rules.trust.check(&cluster, &user, &server)?;
+
+    let mut cluster: Cluster = cluster.into_typed()?;
+    let user: AuthInfo = user.into_typed()?;
+    let has_authority =
+        cluster.certificate_authority.is_some() || cluster.certificate_authority_data.is_some();
+    if has_authority && cluster.insecure_skip_tls_verify == Some(true) {
+        return Err(Error::invalid(
+            "`insecure-skip-tls-verify` and a certificate authority exclude each other",
+        ));
+    }
+    inline_authority(&mut cluster, rules.limits.size)?;
+    // KKP copies `server` as it is written. Without a scheme, that means TLS only beside an authority.
+    let published_server = if has_authority { written_server } else { server.clone() };
+    cluster.server = Some(server);
+    let namespace = context.text("namespace").map(String::from);
+    Ok(Connection { cluster, user, namespace, published_server, reply_limit: rules.reply_limit })
 }
 
-impl KubeconfigLoader {
-    pub(super) fn select(&self, sources: &[Source]) -> Result<Connection> {
-        if sources.iter().all(|source| source.document.is_null()) {
-            return Err(Error::invalid("it is empty"));
-        }
-        let mut current = sources.iter().filter_map(|source| source.document["current-context"].as_str());
-        let name = self.context.as_deref().or_else(|| current.find(|name| !name.is_empty()));
-        let name = name.ok_or_else(|| Error::invalid("`current-context` is not set"))?;
-        let context = find(sources, "context", name, &["cluster", "user", "namespace"])?;
-        let named = |key: &str| context.fields.get(key).and_then(Value::as_str);
-        let cluster =
-            named("cluster").ok_or_else(|| Error::invalid("the selected context has no `cluster`"))?;
-        let mut cluster = find(sources, "cluster", cluster, CLUSTER_FIELDS)?;
-        let mut user = named("user")
-            .map(|user| find(sources, "user", user, USER_FIELDS))
-            .transpose()?
-            .unwrap_or_default();
-
-        let server = server(&cluster, &user)?;
-        self.check_trust(&cluster, &user, &server)?;
-        let written = cluster.fields.insert("server".into(), server.into());
-        cluster.tidy(CLUSTER_FILES)?;
-        user.tidy(USER_FILES)?;
-        let (cluster, user): (Cluster, AuthInfo) = (cluster.typed("cluster")?, user.typed("user")?);
-        let has_authority =
-            cluster.certificate_authority.is_some() || cluster.certificate_authority_data.is_some();
-        if has_authority && cluster.insecure_skip_tls_verify == Some(true) {
-            return Err(Error::invalid(
-                "`insecure-skip-tls-verify` and a certificate authority exclude each other",
-            ));
-        }
-        // KKP copies `server` as it is written. Without a scheme, that means TLS only beside an authority.
-        let written = written.as_ref().and_then(Value::as_str).filter(|_| has_authority).map(str::trim);
-        Connection::new(cluster, user, named("namespace"), written, self)
+fn selected_context<'a>(sources: &'a [Source], chosen: Option<&str>) -> Result<Entry<'a>> {
+    if sources.iter().all(|source| source.document.is_null()) {
+        return Err(Error::invalid("it is empty"));
     }
-
-    fn check_trust(&self, cluster: &Entry<'_>, user: &Entry<'_>, server: &str) -> Result<()> {
-        let rules = [
-            (self.commands, user, COMMANDS, "runs a program"),
-            (self.files, user, USER_FILES, "reads a local file"),
-            (self.files, cluster, CLUSTER_FILES, "reads a local file"),
-            (self.proxy, cluster, &["proxy-url"], "sends requests through a proxy"),
-        ];
-        let mut refused = Vec::new();
-        for (allowed, entry, keys, effect) in rules {
-            let present = keys.iter().filter(|key| !allowed && entry.fields.contains_key(**key));
-            refused.extend(present.map(|key| format!("`{key}` {effect}")));
-        }
-        if !self.plain_http && !server.starts_with("https://") {
-            refused.push("`server` uses http:// without TLS".into());
-        }
-        if refused.is_empty() {
-            return Ok(());
-        }
-        Err(Error::invalid(format!(
-            "{}, which an untrusted kubeconfig may not do; use inline credentials and https, or allow it on the KubeconfigLoader",
-            refused.join(", ")
-        )))
-    }
+    let mut current = sources.iter().filter_map(|source| source.document["current-context"].as_str());
+    let name = chosen.or_else(|| current.find(|name| !name.is_empty()));
+    let name = name.ok_or_else(|| Error::invalid("`current-context` is not set"))?;
+    Entry::find(sources, Section::Context, name)
 }
 
-/// The first file that has the name wins, as with kubectl. Null and empty fields count as absent.
-fn find<'a>(sources: &'a [Source], kind: &str, name: &str, known: &[&str]) -> Result<Entry<'a>> {
-    for source in sources {
-        let list = source.document[format!("{kind}s")].as_array().into_iter().flatten();
-        let mut matches = list.filter(|entry| entry["name"] == name);
-        let Some(entry) = matches.next() else { continue };
-        if matches.next().is_some() {
-            return Err(Error::invalid(format!("`{kind}s` has the selected {kind} twice")));
-        }
-        let fields = entry[kind].as_object().into_iter().flatten();
-        let fields =
-            fields.filter(|(key, value)| known.contains(&key.as_str()) && !value.is_null() && *value != "");
-        return Ok(Entry {
-            fields: fields.map(|(key, value)| (key.clone(), value.clone())).collect(),
-            dir: source.dir.as_deref(),
-        });
-    }
-    Err(Error::invalid(format!("`{kind}s` lacks the selected {kind}")))
+fn mentions_tls(entry: &Entry<'_>) -> bool {
+    entry.fields.keys().any(|key| key.contains("certificate") || key == "insecure-skip-tls-verify")
 }
 
 /// Without a scheme, client-go uses TLS if anything is configured for it.
-fn server(cluster: &Entry<'_>, user: &Entry<'_>) -> Result<String> {
-    let given = cluster.fields.get("server").and_then(Value::as_str).map(str::trim);
-    let given = given.ok_or_else(|| Error::invalid("the selected cluster has no `server`"))?;
-    let mut keys = cluster.fields.keys().chain(user.fields.keys());
-    let tls = keys.any(|key| key.contains("certificate") || key == "insecure-skip-tls-verify");
-    let server = match given.split_once("://") {
+fn server_url(written: &str, is_tls_configured: bool) -> Result<String> {
+    let server = match written.split_once("://") {
         Some((scheme, rest)) => format!("{}://{rest}", scheme.to_ascii_lowercase()),
-        None => format!("{}://{given}", if tls { "https" } else { "http" }),
+        None if is_tls_configured => format!("https://{written}"),
+        None => format!("http://{written}"),
     };
-    match server.parse::<Uri>() {
-        Ok(url) if url.authority().is_some_and(|authority| authority.as_str().contains('@')) => {
-            Err(Error::invalid("`server` holds a user name or password; put credentials under `users`"))
-        }
-        Ok(url)
-            if matches!(url.scheme_str(), Some("http" | "https"))
-                && url.host().is_some_and(|host| !host.is_empty()) =>
-        {
-            Ok(server)
-        }
-        _ => Err(Error::invalid("`server` is not an http or https URL")),
+    let url: Uri = server.parse().unwrap_or_default();
+    if url.authority().is_some_and(|authority| authority.as_str().contains('@')) {
+        return Err(Error::invalid("`server` holds a user name or password; put credentials under `users`"));
     }
+    if !matches!(url.scheme_str(), Some("http" | "https")) || url.host().is_none_or(str::is_empty) {
+        return Err(Error::invalid("`server` is not an http or https URL"));
+    }
+    Ok(server)
 }
 
-impl Entry<'_> {
-    fn tidy(&mut self, files: &[&str]) -> Result<()> {
-        for (key, value) in &mut self.fields {
-            if key == "exec"
-                && let (Some(dir), Some(Value::String(command))) = (self.dir, value.get_mut("command"))
-                && command.contains('/')
-            {
-                *command = dir.join(&command).display().to_string();
-            }
-            let Value::String(text) = value else { continue };
-            if DATA.contains(&key.as_str()) {
-                let bytes =
-                    text::unbase64(text).ok_or_else(|| Error::invalid(format!("`{key}` is not base64")))?;
-                *text = BASE64_STANDARD.encode(bytes);
-            } else if key == "token" {
-                *text = text.trim().into();
-            } else if let (Some(dir), true) = (self.dir, files.contains(&key.as_str())) {
-                *text = dir.join(&text).display().to_string();
-            }
-        }
-        Ok(())
+/// Kubeconfigs made from this one are used on other hosts, which lack the file.
+fn inline_authority(cluster: &mut Cluster, size_limit: usize) -> Result<()> {
+    if let Some(path) = cluster.certificate_authority.take()
+        && cluster.certificate_authority_data.is_none()
+    {
+        let pem = read_file(path.as_ref(), size_limit).map_err(|error| {
+            Error::new(error.kind(), "the file in `certificate-authority` cannot be read")
+        })?;
+        cluster.certificate_authority_data = Some(BASE64_STANDARD.encode(pem));
     }
+    Ok(())
+}
 
-    /// serde's own message would quote the value, so the bad field is found by trying each alone.
-    fn typed<T: DeserializeOwned>(self, kind: &str) -> Result<T> {
-        serde_json::from_value(self.fields.clone().into()).map_err(|_| {
-            let alone =
-                |field: &(String, Value)| serde_json::from_value::<T>([field.clone()].into_iter().collect());
-            let key = self
-                .fields
-                .into_iter()
-                .find(|field| alone(field).is_err())
-                .map(|(key, _)| key)
-                .unwrap_or_default();
-            Error::invalid(format!("`{key}` of the selected {kind} has the wrong type or shape"))
-        })
+#[cfg(test)]
+mod tests {
+    use super::server_url;
+
+    #[test]
+    fn a_server_gets_its_scheme_as_in_client_go() {
+        for (written, is_tls_configured, expected) in [
+            ("HTTPS://a:6443/prefix", false, Some("https://a:6443/prefix")),
+            ("a:6443", true, Some("https://a:6443")),
+            ("a:8080", false, Some("http://a:8080")),
+            ("ftp://a", true, None),
+            ("https://user:secret@a", true, None),
+            ("https://", true, None),
+        ] {
+            assert_eq!(server_url(written, is_tls_configured).ok().as_deref(), expected, "{written}");
+        }
     }
 }

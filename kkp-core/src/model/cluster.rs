@@ -6,8 +6,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
 use secrecy::SecretString;
 use serde_json::Value;
 
-use crate::model::Field;
-use crate::{Error, Result};
+use super::carried::Field;
+use crate::error::{Error, Result};
 
 crate::__model! {
     /// A user cluster: `kubermatic.k8c.io/v1`, cluster-scoped.

@@ -1,15 +1,17 @@
-//! machine-controller's `Machine`, and the contract of the providers that build its VM.
+//! machine-controller's `Machine` and its parts.
 
-mod instance;
-mod provider;
-
-pub use instance::{Instance, InstanceStatus, TerminalReason};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-pub use provider::{CloudConfig, MachineContext, MachineProvider, UserData};
 use serde_json::Value;
 
 crate::__model! {
     /// A node's VM (`cluster.k8s.io/v1alpha1`). Its CRD has no schema, and its status is no subresource.
+    ///
+    /// ```
+    /// use kkp_core::machine::{Machine, ProviderConfig};
+    ///
+    /// let config = ProviderConfig::default().with_cloud_provider("anexia");
+    /// assert_eq!(Machine::new("kube-system", "worker-0", config).cloud_provider(), "anexia");
+    /// ```
     pub struct Machine {
         /// Standard metadata.
         metadata: ObjectMeta = "metadata",
@@ -53,7 +55,7 @@ crate::__model! {
         provider_status: Value = "providerStatus",
         /// The VM's addresses.
         addresses: Vec<MachineAddress> = "addresses",
-        /// The text of a [`TerminalReason`].
+        /// The text of a [`TerminalReason`](crate::machine::TerminalReason).
         error_reason: String = "errorReason",
         /// The terminal error.
         error_message: String = "errorMessage",
@@ -90,11 +92,11 @@ impl Machine {
     /// The provider's name. As in Go, its key may be spelt in any case.
     pub fn cloud_provider(&self) -> &str {
         let config = &self.spec.provider_spec.value;
+        if !config.cloud_provider.is_empty() {
+            return &config.cloud_provider;
+        }
         let other_case = config.extra.iter().find(|(key, _)| key.eq_ignore_ascii_case("cloudProvider"));
-        other_case
-            .and_then(|(_, name)| name.as_str())
-            .filter(|_| config.cloud_provider.is_empty())
-            .unwrap_or(&config.cloud_provider)
+        other_case.and_then(|(_, name)| name.as_str()).unwrap_or_default()
     }
 }
 
@@ -108,5 +110,13 @@ impl From<std::net::IpAddr> for MachineAddress {
         Self::default()
             .with_kind(if is_private { "InternalIP" } else { "ExternalIP" })
             .with_address(address.to_string())
+    }
+}
+
+impl Machine {
+    /// Whether `status` is absent or an object. One of another type is carried, and a write would destroy it.
+    #[cfg(feature = "runtime")]
+    pub(crate) fn has_writable_status(&self) -> bool {
+        self.extra.get("status").is_none_or(|status| status.is_null() || status.is_object())
     }
 }

@@ -6,12 +6,21 @@ use k8s_openapi::api::networking::v1::NetworkPolicySpec;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::Value;
 
-use crate::cluster::{CredentialsReference, CsiDriverOperator, StorageClass, VolumeSnapshotClass};
-use crate::model::to_json;
-use crate::{Error, ErrorKind, Result};
+use super::carried::{check_types, to_json};
+use super::cluster::{CredentialsReference, CsiDriverOperator, StorageClass, VolumeSnapshotClass};
+use crate::error::{Error, ErrorKind, Result};
 
 crate::__model! {
     /// A seed cluster and its datacenters: `kubermatic.k8c.io/v1`, namespaced.
+    ///
+    /// ```
+    /// use kkp_core::seed::{Datacenter, KubevirtDatacenter, Seed};
+    ///
+    /// let datacenter = Datacenter::kubevirt(KubevirtDatacenter::default());
+    /// let seed = Seed::new("kubermatic", "seed").with_datacenter("kv-dc", datacenter);
+    /// assert!(seed.datacenter("kv-dc").is_ok());
+    /// assert_eq!(seed.datacenter("other").unwrap_err().kind(), kkp_core::ErrorKind::NotFound);
+    /// ```
     pub struct Seed {
         /// Standard object metadata.
         metadata: ObjectMeta = "metadata",
@@ -91,7 +100,8 @@ crate::__resource!(Seed, "kubermatic.k8c.io", "v1", "Seed", "seeds", NamespaceRe
 impl Seed {
     /// A Seed without datacenters, whose kubeconfig is said to be in the Secret `kubeconfig-<name>`.
     pub fn new(namespace: impl Into<String>, name: impl Into<String>) -> Self {
-        let (namespace, name) = (namespace.into(), name.into());
+        let namespace = namespace.into();
+        let name = name.into();
         let kubeconfig = CredentialsReference::new(&namespace, format!("kubeconfig-{name}"));
         let mut seed = Self::named(name).with_spec(SeedSpec::default().with_kubeconfig(kubeconfig));
         seed.metadata.namespace = Some(namespace);
@@ -126,7 +136,7 @@ impl Datacenter {
     }
 
     pub(crate) fn check_types(&self, name: &str) -> Result<()> {
-        crate::model::check_types(self, &format!("spec.datacenters.{name}"), "the Seed")
+        check_types(self, &format!("spec.datacenters.{name}"), "the Seed")
     }
 }
 

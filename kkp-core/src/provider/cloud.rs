@@ -6,13 +6,35 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use kube::Client;
 
-use crate::cluster::CredentialsReference;
-use crate::{Cluster, ClusterUpdater, Datacenter, KubeUpdater, Progress, Report, Result, Updater};
+use super::progress::Progress;
+use crate::api::report::Report;
+use crate::api::updater::{ClusterUpdater, KubeUpdater, Updater};
+use crate::error::Result;
+use crate::model::cluster::{Cluster, CredentialsReference};
+use crate::model::seed::Datacenter;
 
 /// Manages what a [`Cluster`] needs from its cloud, apart from machines.
 ///
 /// Only [`name`](Self::name) and [`validate`](Self::validate) are required. Every operation must be
-/// safe to repeat, and to drop at any `await`.
+/// safe to repeat, and to drop at any `await`. A controller retries any error with back-off, and shows it
+/// in the Cluster's condition unless it is a conflict.
+///
+/// ```
+/// use kkp_core::{CloudContext, CloudProvider, Cluster, Result, async_trait};
+///
+/// struct Edge;
+///
+/// #[async_trait]
+/// impl CloudProvider for Edge {
+///     fn name(&self) -> &str {
+///         "edge"
+///     }
+///
+///     async fn validate(&self, _context: &CloudContext, cluster: &Cluster) -> Result<()> {
+///         cluster.check_types()
+///     }
+/// }
+/// ```
 #[async_trait]
 pub trait CloudProvider: Send + Sync {
     /// The key of this provider's block under `spec.cloud`.

@@ -5,10 +5,15 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use crate::cluster::CredentialsReference;
-use crate::machine::{CloudConfig, Instance, MachineContext, UserData};
-use crate::{CloudContext, CloudProvider, Cluster, Machine, MachineProvider, Progress, Reconciled, Result};
+use super::cloud::{CloudContext, CloudProvider, Reconciled};
+use super::instance::Instance;
+use super::machine::{CloudConfig, MachineContext, MachineProvider, UserData};
+use super::progress::Progress;
+use crate::error::Result;
+use crate::model::cluster::{Cluster, CredentialsReference};
+use crate::model::machine::Machine;
 
+/// Implements a trait for `Arc` and `Box`. It takes the plain methods, and then the async ones.
 macro_rules! forward {
     ($trait:ident $methods:tt $asynchronous:tt) => {
         forward!(Arc: $trait $methods $asynchronous);

@@ -1,6 +1,6 @@
-use std::fmt;
+//! A Machine's VM, as its provider reports it.
 
-use super::MachineAddress;
+use crate::model::machine::MachineAddress;
 
 /// A Machine's VM, as its provider sees it.
 #[derive(Clone, Debug, PartialEq)]
@@ -72,31 +72,5 @@ impl Instance {
         self.addresses.sort_by(|a, b| (&a.kind, &a.address).cmp(&(&b.kind, &b.address)));
         self.addresses.dedup();
         self
-    }
-}
-
-/// Why a provider gave up on an operation. It displays as machine-controller's `status.errorReason`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum TerminalReason {
-    /// The spec or the credentials are wrong.
-    InvalidConfiguration,
-    /// The provider has run out of something, such as addresses.
-    InsufficientResources,
-    /// The VM could not be built.
-    CreateError,
-    /// The VM or its record could not be updated.
-    UpdateError,
-    /// The VM could not be deleted.
-    DeleteError,
-    /// The spec changed in a way that cannot be applied.
-    UnsupportedChange,
-    /// The VM did not become a Node in time.
-    JoinClusterTimeoutError,
-}
-
-impl fmt::Display for TerminalReason {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Debug::fmt(self, f)
     }
 }

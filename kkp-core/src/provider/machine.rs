@@ -1,3 +1,5 @@
+//! The contract between a machine provider and whatever drives it.
+
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
@@ -6,8 +8,11 @@ use async_trait::async_trait;
 use kube::Client;
 use secrecy::SecretString;
 
-use super::{Instance, Machine};
-use crate::{KubeUpdater, MachineUpdater, Progress, Result, Updater};
+use super::instance::Instance;
+use super::progress::Progress;
+use crate::api::updater::{KubeUpdater, MachineUpdater, Updater};
+use crate::error::Result;
+use crate::model::machine::Machine;
 
 /// Builds and deletes the VMs of Machines.
 ///

@@ -1,3 +1,5 @@
+//! Waiting as a result.
+
 use std::time::Duration;
 
 /// The outcome of a step that may have to wait for somebody else. Waiting is not an error.

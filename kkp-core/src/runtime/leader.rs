@@ -1,3 +1,5 @@
+//! Leader election on a Lease.
+
 use std::fmt;
 use std::hash::{BuildHasher, RandomState};
 use std::pin::pin;
@@ -12,15 +14,17 @@ use kube::api::PostParams;
 use kube::{Api, Client};
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::{Readiness, Shutdown};
-use crate::error::found;
-use crate::remote::call_within;
-use crate::{Error, Recovery, Result, names};
+use super::readiness::Readiness;
+use super::shutdown::Shutdown;
+use crate::api::request::call_within;
+use crate::error::{Error, Recovery, Result, found};
+use crate::syntax::names;
 
 /// Lets one of several replicas work, through a Lease that client-go's leader election understands.
 ///
 /// Every write carries the Lease's `resourceVersion`, and expiry is measured on the local clock alone.
-/// A leader that cannot renew stops at the renew deadline, before any other may start.
+/// A leader that cannot renew stops at the renew deadline, before any other may start. The [module](super)
+/// has an example. Only malformed settings and the work's own error end it: a failed request is retried.
 #[derive(Clone)]
 pub struct LeaderElection {
     client: Client,
@@ -33,8 +37,18 @@ pub struct LeaderElection {
     readiness: Readiness,
 }
 
-/// The Lease as last seen, and since when it has looked like that.
-type Observed = Option<(Lease, Instant)>;
+/// The Lease as last seen.
+struct Observed {
+    lease: Lease,
+    /// Since when it has looked like that.
+    since: Instant,
+}
+
+impl Observed {
+    fn now(lease: Lease) -> Self {
+        Self { lease, since: Instant::now() }
+    }
+}
 
 impl LeaderElection {
     /// An election on the Lease `name` in `namespace`, under a random identity.
@@ -67,8 +81,9 @@ impl LeaderElection {
         renew_deadline: Duration,
         retry_period: Duration,
     ) -> Self {
-        (self.lease_duration, self.renew_deadline, self.retry_period) =
-            (lease_duration, renew_deadline, retry_period);
+        self.lease_duration = lease_duration;
+        self.renew_deadline = renew_deadline;
+        self.retry_period = retry_period;
         self
     }
 
@@ -89,20 +104,18 @@ impl LeaderElection {
         mut work: impl FnMut(Shutdown) -> F,
     ) -> Result<()> {
         self.check()?;
-        let (shutdown, mut observed, mut readiness) = (Shutdown::on(shutdown), None, self.readiness.part());
+        let shutdown = Shutdown::on(shutdown);
+        let mut readiness = self.readiness.part();
+        let mut observed = None;
         while shutdown.clone().now_or_never().is_none() {
             let asked = Instant::now();
-            match self.claim(&mut observed).await.inspect(|_| readiness.set_ready()) {
+            let claim = self.claim(&mut observed).await;
+            if claim.is_ok() {
+                readiness.set_ready();
+            }
+            match claim {
                 Ok(true) => {
-                    tracing::info!(identity = self.identity, "leading");
-                    let outcome =
-                        match select(pin!(self.hold(&mut observed, asked)), pin!(work(shutdown.clone())))
-                            .await
-                        {
-                            Either::Left(_) => None,
-                            Either::Right((outcome, _)) => Some(outcome),
-                        };
-                    if let Some(outcome) = outcome {
+                    if let Some(outcome) = self.lead(&mut observed, asked, work(shutdown.clone())).await {
                         self.release().await.unwrap_or_else(|error| tracing::warn!("{error:#}"));
                         return outcome;
                     }
@@ -111,11 +124,24 @@ impl LeaderElection {
                 Ok(false) => {}
                 Err(error) => tracing::warn!("{error:#}"),
             }
-            let pause =
-                self.held_by_other(&observed).map_or(self.retry_period, |left| left.min(self.retry_period));
-            select(pin!(sleep(pause)), shutdown.clone()).await;
+            let other_claim = self.held_by_other(observed.as_ref()).unwrap_or(Duration::MAX);
+            select(pin!(sleep(self.retry_period.min(other_claim))), shutdown.clone()).await;
         }
         Ok(())
+    }
+
+    /// Runs the work beside the renewals. `None` if leadership was lost before it ended.
+    async fn lead<T>(
+        &self,
+        observed: &mut Option<Observed>,
+        claimed: Instant,
+        work: impl Future<Output = T>,
+    ) -> Option<T> {
+        tracing::info!(identity = self.identity, "leading");
+        match select(pin!(self.hold(observed, claimed)), pin!(work)).await {
+            Either::Left(_) => None,
+            Either::Right((outcome, _)) => Some(outcome),
+        }
     }
 
     fn check(&self) -> Result<()> {
@@ -142,7 +168,7 @@ impl LeaderElection {
 
     /// Renews until another holds the Lease or the deadline passes. It counts from when the last
     /// renewal was sent, since others may count from the moment that it arrived.
-    async fn hold(&self, observed: &mut Observed, mut renewed: Instant) {
+    async fn hold(&self, observed: &mut Option<Observed>, mut renewed: Instant) {
         loop {
             let renewal = async {
                 sleep(self.retry_period).await;
@@ -157,42 +183,45 @@ impl LeaderElection {
     }
 
     /// How much longer another replica's claim lasts.
-    fn held_by_other(&self, observed: &Observed) -> Option<Duration> {
-        let (lease, since) = observed.as_ref()?;
+    fn held_by_other(&self, observed: Option<&Observed>) -> Option<Duration> {
+        let Observed { lease, since } = observed?;
         holder(lease).filter(|holder| *holder != self.identity)?;
         let seconds = lease.spec.as_ref()?.lease_duration_seconds.and_then(|seconds| seconds.try_into().ok());
         seconds.map_or(self.lease_duration, Duration::from_secs).checked_sub(since.elapsed())
     }
 
     /// Takes or renews the Lease, and tells whether this replica now holds it.
-    async fn claim(&self, observed: &mut Observed) -> Result<bool> {
+    async fn claim(&self, observed: &mut Option<Observed>) -> Result<bool> {
         let own =
-            observed.as_ref().map(|(lease, _)| lease).filter(|lease| holder(lease) == Some(&self.identity));
+            observed.as_ref().map(|seen| &seen.lease).filter(|lease| holder(lease) == Some(&self.identity));
         if let Some(lease) = own
             && let Some(renewed) = self.write(self.claimed(lease.clone())).await?
         {
-            *observed = Some((renewed, Instant::now()));
+            *observed = Some(Observed::now(renewed));
             return Ok(true);
         }
         let stored = self.read().await?;
         // A deleted Lease leaves the last claim in force: its holder may not know yet.
         if let Some(lease) = &stored {
-            let unchanged = observed.take().filter(|(seen, _)| seen.spec == lease.spec);
-            *observed = Some((lease.clone(), unchanged.map_or_else(Instant::now, |(_, since)| since)));
+            let unchanged = observed.take().filter(|seen| seen.lease.spec == lease.spec);
+            let since = unchanged.map_or_else(Instant::now, |seen| seen.since);
+            *observed = Some(Observed { lease: lease.clone(), since });
         }
-        if self.held_by_other(observed).is_some() {
+        if self.held_by_other(observed.as_ref()).is_some() {
             return Ok(false);
         }
         let Some(taken) = self.write(self.claimed(stored.unwrap_or_default())).await? else {
             return Ok(false);
         };
-        *observed = Some((taken, Instant::now()));
+        *observed = Some(Observed::now(taken));
         Ok(true)
     }
 
     fn claimed(&self, mut lease: Lease) -> Lease {
-        let (now, is_own) = (Some(MicroTime(Timestamp::now())), holder(&lease) == Some(&self.identity));
-        let (spec, exists) = (lease.spec.get_or_insert_default(), lease.metadata.resource_version.is_some());
+        let now = Some(MicroTime(Timestamp::now()));
+        let is_own = holder(&lease) == Some(&self.identity);
+        let exists = lease.metadata.resource_version.is_some();
+        let spec = lease.spec.get_or_insert_default();
         if !is_own {
             spec.holder_identity = Some(self.identity.clone());
             spec.acquire_time.clone_from(&now);
@@ -213,7 +242,8 @@ impl LeaderElection {
                 break;
             };
             let spec = lease.spec.get_or_insert_default();
-            (spec.holder_identity, spec.lease_duration_seconds) = (Some(String::new()), Some(1));
+            spec.holder_identity = Some(String::new());
+            spec.lease_duration_seconds = Some(1);
             if self.write(lease).await?.is_some() {
                 break;
             }
@@ -223,35 +253,26 @@ impl LeaderElection {
 
     async fn read(&self) -> Result<Option<Lease>> {
         let api = Api::namespaced(self.client.clone(), &self.namespace);
-        found(
-            call_within(
-                self.renew_deadline / 2,
-                format!("read Lease {}/{}", self.namespace, self.name),
-                api.get(&self.name),
-            )
-            .await,
-        )
+        let action = format!("read Lease {}/{}", self.namespace, self.name);
+        found(call_within(self.renew_deadline / 2, action, api.get(&self.name)).await)
     }
 
     /// `None` if someone else wrote first.
     async fn write(&self, lease: Lease) -> Result<Option<Lease>> {
-        let (api, params) = (Api::namespaced(self.client.clone(), &self.namespace), PostParams::default());
+        let api = Api::namespaced(self.client.clone(), &self.namespace);
+        let params = PostParams::default();
+        let exists = lease.metadata.resource_version.is_some();
         let request = async {
-            if lease.metadata.resource_version.is_some() {
+            if exists {
                 api.replace(&self.name, &params, &lease).await
             } else {
                 api.create(&params, &lease).await
             }
         };
-        match call_within(
-            self.renew_deadline / 2,
-            format!("write Lease {}/{}", self.namespace, self.name),
-            request,
-        )
-        .await
-        {
+        let action = format!("write Lease {}/{}", self.namespace, self.name);
+        match call_within(self.renew_deadline / 2, action, request).await {
             Err(error) if error.recovery() == Recovery::Reread => Ok(None),
-            outcome if lease.metadata.resource_version.is_some() => found(outcome),
+            outcome if exists => found(outcome),
             outcome => outcome.map(Some),
         }
     }

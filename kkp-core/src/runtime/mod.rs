@@ -14,28 +14,18 @@
 //! ```
 
 mod cloud;
-mod cloud_status;
-mod events;
-mod just_read;
+pub(crate) mod controller;
 mod leader;
 mod machine;
-#[cfg(feature = "metrics")]
-mod metrics;
-mod options;
 mod readiness;
 mod shutdown;
-#[allow(missing_docs)]
-pub(crate) mod skeleton;
-#[allow(missing_docs)]
-pub(crate) mod watch;
-mod workers;
 
 pub use cloud::CloudController;
+#[cfg(feature = "metrics")]
+pub use controller::metrics::Metrics;
+pub use controller::options::ControllerOptions;
 pub use leader::LeaderElection;
 pub use machine::{DeletionHook, MachineController, UserDataSource};
-#[cfg(feature = "metrics")]
-pub use metrics::Metrics;
-pub use options::ControllerOptions;
 #[cfg(feature = "metrics")]
 pub use prometheus_client;
 pub use readiness::Readiness;

@@ -1,6 +1,8 @@
+//! Whether the controllers and the election of a process are ready, for its probe.
+
 use std::sync::{Arc, Mutex};
 
-use crate::lock;
+use crate::sync::lock;
 
 /// The answer to a readiness probe. Clones share their state.
 #[derive(Clone, Debug, Default)]
@@ -31,6 +33,7 @@ impl Readiness {
     }
 }
 
+/// One controller or election. It counts as running until it is dropped.
 pub(super) struct Part {
     whole: Readiness,
     is_ready: bool,

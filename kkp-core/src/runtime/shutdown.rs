@@ -1,3 +1,5 @@
+//! One shutdown signal for several controllers.
+
 use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll};

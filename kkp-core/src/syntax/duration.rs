@@ -2,42 +2,46 @@
 
 use std::time::Duration;
 
-const NANOSECONDS: [(&str, u128); 8] = [
-    ("ns", 1),
-    ("us", 1_000),
-    ("µs", 1_000),
-    ("μs", 1_000),
-    ("ms", 1_000_000),
-    ("s", 1_000_000_000),
-    ("m", 60_000_000_000),
-    ("h", 3_600_000_000_000),
-];
+/// The most that Go can hold.
+const LONGEST: Duration = Duration::from_nanos(i64::MAX.unsigned_abs());
 
 /// Parses a duration. A negative one is zero; `None` is a syntax error or more than Go can hold.
 pub fn parse(text: &str) -> Option<Duration> {
-    let mut rest = text.strip_prefix(['-', '+']).unwrap_or(text);
-    if rest == "0" || rest.is_empty() {
-        return (!rest.is_empty()).then_some(Duration::ZERO);
+    // Unlike Go, kube takes several signs, and a last number without a unit.
+    let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
+    let has_last_unit = unsigned == "0" || unsigned.ends_with(char::is_alphabetic);
+    if unsigned.starts_with(['-', '+']) || !has_last_unit {
+        return None;
     }
-    let numeric = |c: char| c.is_ascii_digit() || c == '.';
-    let mut total = 0_u128;
-    while !rest.is_empty() {
-        let (number, tail) = rest.split_at(rest.find(|c| !numeric(c))?);
-        let (unit, tail) = tail.split_at(tail.find(numeric).unwrap_or(tail.len()));
-        let (_, scale) = NANOSECONDS.iter().find(|(name, _)| *name == unit)?;
-        let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
-        let fraction = &fraction[..fraction.len().min(18)];
-        let digits: u128 = format!("{whole}{fraction}").parse().ok()?;
-        total =
-            total.checked_add(digits.checked_mul(*scale)? / 10_u128.pow(fraction.len().try_into().ok()?))?;
-        rest = tail;
-    }
-    let nanoseconds = i64::try_from(total).ok()?.unsigned_abs();
-    Some(if text.starts_with('-') { Duration::ZERO } else { Duration::from_nanos(nanoseconds) })
+    let parsed: kube::core::Duration = text.parse().ok()?;
+    let length = Some(Duration::from(parsed)).filter(|length| *length <= LONGEST)?;
+    Some(if parsed.is_negative() { Duration::ZERO } else { length })
 }
 
 /// Parses a setting in which an empty, zero or negative duration stands for the default.
 pub fn parse_or(text: &str, default: Duration) -> Option<Duration> {
     let parsed = if text.trim().is_empty() { Duration::ZERO } else { parse(text.trim())? };
     Some(if parsed.is_zero() { default } else { parsed })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_setting_is_a_duration_the_default_or_malformed() {
+        for (text, seconds) in [
+            ("1m30s", Some(90)),
+            (" 2s\n", Some(2)),
+            ("", Some(7)),
+            ("0", Some(7)),
+            ("-1h", Some(7)),
+            ("1h0", None),
+            ("--1h", None),
+            ("+", None),
+            ("1d", None),
+        ] {
+            assert_eq!(parse_or(text, Duration::from_secs(7)), seconds.map(Duration::from_secs), "{text}");
+        }
+    }
 }

@@ -1,8 +1,10 @@
 //! Kubernetes' name syntax. A name is checked before it becomes part of a URL or a path.
 
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
+/// What [`is_label`] asks for, to follow a name in a message.
 pub const LABEL_RULE: &str = "must be at most 63 lower-case letters, digits and inner dashes";
+/// Likewise for [`is_subdomain`].
 pub const SUBDOMAIN_RULE: &str =
     "must be at most 253 lower-case letters, digits, inner dashes and inner dots";
 
@@ -11,18 +13,22 @@ fn is_word(word: &str) -> bool {
     !word.is_empty() && word.bytes().all(allowed) && !word.starts_with('-') && !word.ends_with('-')
 }
 
+/// Whether it is a DNS label, as the name of a namespace must be.
 pub fn is_label(name: &str) -> bool {
     name.len() <= 63 && is_word(name)
 }
 
+/// Whether it is a DNS subdomain, as the names of most objects must be.
 pub fn is_subdomain(name: &str) -> bool {
     name.len() <= 253 && name.split('.').all(is_word)
 }
 
+/// Refuses what cannot be a namespace's name.
 pub fn check_namespace(name: &str) -> Result<()> {
     if is_label(name) { Ok(()) } else { Err(Error::invalid(format!("namespace {name:?} {LABEL_RULE}"))) }
 }
 
+/// Refuses what cannot be an object's name.
 pub fn check_name(kind: &str, name: &str) -> Result<()> {
     if is_subdomain(name) {
         Ok(())
@@ -31,6 +37,32 @@ pub fn check_name(kind: &str, name: &str) -> Result<()> {
     }
 }
 
+/// Whether it can be the value of a label.
 pub fn is_label_value(text: &str) -> bool {
     text.is_empty() || is_label(&text.to_ascii_lowercase().replace(['.', '_'], "-"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_syntax_takes_its_own_names() {
+        let long = "a".repeat(64);
+        for (name, label, subdomain, label_value) in [
+            ("a-1", true, true, true),
+            ("a.b", false, true, true),
+            ("A_b", false, false, true),
+            ("", false, false, true),
+            ("-a", false, false, false),
+            ("../a", false, false, false),
+            (&long, false, true, false),
+        ] {
+            assert_eq!(
+                [is_label(name), is_subdomain(name), is_label_value(name)],
+                [label, subdomain, label_value],
+                "{name}"
+            );
+        }
+    }
 }

@@ -2,7 +2,7 @@
 
 use rustls::crypto::CryptoProvider;
 
-use crate::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result};
 
 mod absent {
     #[allow(dead_code, reason = "unused when both providers are compiled in")]

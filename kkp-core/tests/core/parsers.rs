@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use kkp_core::__private::yaml::{self, Limits};
-use kkp_core::__private::{duration, text};
+use kkp_core::__private::syntax::yaml::{self, Limits};
+use kkp_core::__private::syntax::{duration, encoding};
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
@@ -55,9 +55,9 @@ proptest! {
     fn utf_16_reads_as_utf_8_does(text in "\\PC*", noise in any::<Vec<u8>>()) {
         for order in [u16::to_le_bytes, u16::to_be_bytes] {
             let bytes: Vec<_> = format!("\u{feff}{text}").encode_utf16().flat_map(order).collect();
-            prop_assert_eq!(text::decode(&bytes).unwrap(), &*text);
+            prop_assert_eq!(encoding::decode(&bytes).unwrap(), &*text);
         }
-        prop_assert!(text::decode(&noise).map_or(true, |decoded| decoded.len() <= noise.len() * 2));
+        prop_assert!(encoding::decode(&noise).map_or(true, |decoded| decoded.len() <= noise.len() * 2));
     }
 
     #[test]

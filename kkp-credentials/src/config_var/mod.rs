@@ -18,7 +18,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use kkp_core::__private::duration;
+use kkp_core::__private::syntax::duration;
 use kkp_core::{Environment, Error, ErrorKind, Result};
 use secrecy::{ExposeSecret, SecretString};
 

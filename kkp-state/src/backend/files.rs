@@ -4,8 +4,9 @@ use async_trait::async_trait;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::Timestamp;
-use kkp_core::__private::remote::concurrently;
-use kkp_core::__private::{model, text, yaml};
+use kkp_core::__private::api::concurrently;
+use kkp_core::__private::model;
+use kkp_core::__private::syntax::{encoding, yaml};
 use kkp_core::{Error, Result};
 use kube::core::Selector;
 use serde_json::{Value, json};
@@ -146,9 +147,9 @@ pub(crate) struct FileBlobs {
 }
 
 pub(crate) fn unwrap_secret(content: &[u8]) -> Option<Vec<u8>> {
-    let wrapper: Value = serde_json::from_str(&text::decode(content).ok()?).ok()?;
+    let wrapper: Value = serde_json::from_str(&encoding::decode(content).ok()?).ok()?;
     let (_, data) = wrapper.as_object()?.iter().find(|(key, _)| key.eq_ignore_ascii_case("data"))?;
-    if data.is_null() { Some(Vec::new()) } else { text::unbase64(data.as_str()?) }
+    if data.is_null() { Some(Vec::new()) } else { encoding::unbase64(data.as_str()?) }
 }
 
 #[async_trait]

@@ -7,7 +7,8 @@ pub(crate) mod rest;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use kkp_core::{Error, Recovery, Result};
+use kkp_core::__private::api::{Backoff, ConflictRetries};
+use kkp_core::Result;
 use kube::core::Selector;
 
 use crate::Listing;
@@ -56,18 +57,6 @@ pub(crate) trait Blobs: Send + Sync {
     async fn remove(&self, name: &str) -> Result<()>;
 }
 
-/// Paces a read-modify-write loop. The pauses are random, so that racing writers fall out of step.
-#[derive(Default)]
-pub(crate) struct Retries(u32);
-
-impl Retries {
-    /// Returns the error, unless another round may cure it.
-    pub(crate) async fn after(&mut self, error: Error) -> Result<()> {
-        self.0 += 1;
-        if error.recovery() != Recovery::Reread || self.0 > 200 {
-            return Err(error);
-        }
-        tokio::time::sleep(Duration::from_millis(crate::random()? % (4 << self.0.min(6)))).await;
-        Ok(())
-    }
-}
+/// For a read-modify-write loop among many racing writers.
+pub(crate) const WRITE_RETRIES: ConflictRetries = ConflictRetries::at_most(200)
+    .with_pauses(Backoff::new(Duration::from_millis(8), Duration::from_millis(256)).with_full_jitter());

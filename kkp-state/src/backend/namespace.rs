@@ -6,8 +6,9 @@
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Namespace;
-use kkp_core::__private::remote::call;
-use kkp_core::__private::{found, names};
+use kkp_core::__private::api::call;
+use kkp_core::__private::error::found;
+use kkp_core::__private::syntax::names;
 use kkp_core::ensure::{Desired, Ensurer};
 use kkp_core::{Error, ErrorKind, Result};
 use kube::api::{ApiResource, DynamicObject, ListParams};

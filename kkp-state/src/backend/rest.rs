@@ -1,8 +1,11 @@
 //! kOps' objects as custom resources.
 
 use async_trait::async_trait;
-use kkp_core::__private::remote::{call, for_each_listed};
-use kkp_core::__private::{found, model, names, text};
+use kkp_core::__private::api::retry_on_conflict;
+use kkp_core::__private::api::{call, for_each_listed};
+use kkp_core::__private::error::found;
+use kkp_core::__private::model;
+use kkp_core::__private::syntax::{encoding, names};
 use kkp_core::{Error, ErrorKind, Result};
 use kube::api::{DeleteParams, ListParams, PostParams};
 use kube::core::Selector;
@@ -10,7 +13,7 @@ use kube::{Api, Client, ResourceExt};
 use secrecy::ExposeSecret;
 
 use super::namespace::Home;
-use super::{Blobs, Retries, Shelf};
+use super::{Blobs, Shelf, WRITE_RETRIES};
 use crate::model::{Document, SshCredential};
 use crate::{Cluster, Keyset, Listing};
 
@@ -194,20 +197,18 @@ impl RestShelf {
         overwrite: bool,
         make: impl Fn(Option<&T>) -> Result<T> + Send + Sync,
     ) -> Result<()> {
-        let mut retries = Retries::default();
-        loop {
+        let is_written = retry_on_conflict!(WRITE_RETRIES, async {
             let old: Option<T> = self.get(name).await?;
             if old.is_some() && !overwrite {
-                return Err(Error::new(
-                    ErrorKind::AlreadyExists,
-                    format!("{} {name} exists already", T::kind(&())),
-                ));
+                return Ok(false);
             }
-            match self.put(name, old.as_ref(), &make(old.as_ref())?).await {
-                Ok(_) => return Ok(()),
-                Err(error) => retries.after(error).await?,
-            }
+            self.put(name, old.as_ref(), &make(old.as_ref())?).await?;
+            Ok(true)
+        })?;
+        if is_written {
+            return Ok(());
         }
+        Err(Error::new(ErrorKind::AlreadyExists, format!("{} {name} exists already", T::kind(&()))))
     }
 }
 
@@ -234,7 +235,8 @@ impl Blobs for RestSecrets {
 
     async fn get(&self, id: &str) -> Result<Option<Vec<u8>>> {
         let Some(keyset) = self.keyset(id).await? else { return Ok(None) };
-        let bytes = keyset.primary().and_then(|item| text::unbase64(item.private_material.expose_secret()));
+        let bytes =
+            keyset.primary().and_then(|item| encoding::unbase64(item.private_material.expose_secret()));
         bytes.map(Some).ok_or_else(|| Error::invalid(format!("Keyset token-{id} has no usable item")))
     }
 

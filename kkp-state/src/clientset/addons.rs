@@ -1,4 +1,6 @@
-use kkp_core::__private::{Violations, yaml};
+use kkp_core::__private::api::retry_on_conflict;
+use kkp_core::__private::error::Violations;
+use kkp_core::__private::syntax::yaml;
 use kkp_core::Result;
 use kube::ResourceExt;
 use serde_json::Value;
@@ -6,7 +8,7 @@ use serde_json::Value;
 use super::Clientset;
 use super::places::{Volatility, no_base};
 use crate::Cluster;
-use crate::backend::Retries;
+use crate::backend::WRITE_RETRIES;
 use crate::manifest::documents;
 use crate::vfs::{Condition, VfsPath};
 
@@ -81,8 +83,7 @@ impl Addons {
         &self,
         mut change: impl FnMut(&mut Vec<Value>) -> Result<()> + Send,
     ) -> Result<Vec<Value>> {
-        let mut retries = Retries::default();
-        loop {
+        retry_on_conflict!(WRITE_RETRIES, async {
             let (before, condition) = self.read().await?;
             let mut objects = before.clone();
             change(&mut objects)?;
@@ -90,10 +91,8 @@ impl Addons {
                 return Ok(objects);
             }
             self.check(&objects)?;
-            match self.file.write(documents(&objects).as_bytes(), condition).await {
-                Ok(_) => return Ok(objects),
-                Err(error) => retries.after(error).await?,
-            }
-        }
+            self.file.write(documents(&objects).as_bytes(), condition).await?;
+            Ok(objects)
+        })
     }
 }

@@ -1,6 +1,6 @@
 //! What a copy of a cluster is to hold, and what it leaves behind.
 
-use kkp_core::__private::names::is_subdomain;
+use kkp_core::__private::syntax::names::is_subdomain;
 use kkp_core::{Change, Error, Outcome, Report, Result};
 use kube::ResourceExt;
 use kube::core::Selector;

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use kkp_core::__private::names;
+use kkp_core::__private::syntax::names;
 use kkp_core::{Error, Result, Violation, ViolationKind};
 use kube::core::Selector;
 use kube::{Api, ResourceExt};

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use kkp_core::__private::api::retry_on_conflict;
 use kkp_core::{Error, ErrorKind, Result};
 use kube::ResourceExt;
 use kube::core::{Selector, SelectorExt};
 
 use super::Listing;
-use crate::backend::{Retries, Shelf};
+use crate::backend::{Shelf, WRITE_RETRIES};
 use crate::model::Document;
 
 /// What is particular to one kind.
@@ -104,8 +105,7 @@ impl<T: Document> Collection<T> {
         seed: Option<&T>,
         mut change: impl FnMut(&mut T) -> Result<R> + Send,
     ) -> Result<(T, R)> {
-        let mut retries = Retries::default();
-        loop {
+        retry_on_conflict!(WRITE_RETRIES, async {
             let old = self.shelf.get(name).await?;
             let mut new = self.filled(name, old.as_ref().or(seed).ok_or_else(|| absent::<T>(name))?.clone());
             let result = change(&mut new)?;
@@ -113,11 +113,8 @@ impl<T: Document> Collection<T> {
                 Some(old) => self.save(name, old, new).await,
                 None => self.create(&new).await,
             };
-            match saved {
-                Ok(saved) => return Ok((saved, result)),
-                Err(error) => retries.after(error).await?,
-            }
-        }
+            Ok((saved?, result))
+        })
     }
 
     pub(super) async fn replace(&self, object: &T) -> Result<T> {

@@ -1,7 +1,7 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use kkp_core::__private::remote::concurrently;
+use kkp_core::__private::api::concurrently;
 use kkp_core::{Error, ErrorKind, Result};
 use kube::ResourceExt;
 use kube::core::Selector;

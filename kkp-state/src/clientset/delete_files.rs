@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use kkp_core::__private::found;
+use kkp_core::__private::error::found;
 use kkp_core::Result;
 
 use super::Clientset;

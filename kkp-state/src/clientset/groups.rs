@@ -1,6 +1,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use kkp_core::__private::syntax::names;
 use kkp_core::Result;
 use kube::ResourceExt;
 use kube::core::Selector;
@@ -48,7 +49,7 @@ impl Rules<InstanceGroup> for GroupRules {
 impl Clientset {
     /// The instance groups of the cluster with this name. This makes no request.
     pub fn instance_groups(&self, cluster: &str) -> Result<InstanceGroups> {
-        kkp_core::__private::names::check_name("Cluster", cluster)?;
+        names::check_name("Cluster", cluster)?;
         let shelf: Arc<dyn Shelf<InstanceGroup>> = match &self.backend {
             Backend::Files(root) => Arc::new(FileShelf {
                 folder: root.child(cluster)?.as_cluster_folder().child("instancegroup")?,

@@ -25,7 +25,8 @@ pub use copy::CopyOptions;
 pub use delete::{DeleteOptions, DeletePlan};
 pub use groups::InstanceGroups;
 pub use keys::KeyStore;
-use kkp_core::__private::{found, text, yaml};
+use kkp_core::__private::error::found;
+use kkp_core::__private::syntax::{size, yaml};
 use kkp_core::kubeconfig::KubeconfigLoader;
 use kkp_core::{Error, Result};
 use kube::Client;
@@ -76,7 +77,7 @@ impl Clientset {
             .flat_map(|home| [".kops.yaml", ".kops/config"].map(|name| Path::new(home).join(name)))
         {
             if url.is_none()
-                && let Some(content) = found(text::read_file(&file, limits.size))?
+                && let Some(content) = found(size::read_file(&file, limits.size))?
             {
                 let documents = yaml::read(&content, limits)
                     .map_err(|error| error.with_context(format_args!("cannot read {}", file.display())))?;

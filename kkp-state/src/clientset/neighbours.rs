@@ -1,8 +1,9 @@
 //! Where the other clusters of a store keep their files.
 
+use kkp_core::__private::api::concurrently;
+use kkp_core::__private::error::found;
 use kkp_core::__private::model::Field;
-use kkp_core::__private::remote::concurrently;
-use kkp_core::__private::{found, yaml};
+use kkp_core::__private::syntax::yaml;
 use kkp_core::{ErrorKind, Result};
 use kube::ResourceExt;
 use kube::core::Selector;

@@ -1,6 +1,6 @@
 //! Where a cluster's files are.
 
-use kkp_core::__private::names;
+use kkp_core::__private::syntax::names;
 use kkp_core::{Error, Result};
 use kube::ResourceExt;
 

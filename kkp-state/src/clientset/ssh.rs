@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use kkp_core::__private::text;
+use kkp_core::__private::syntax::encoding;
 use kkp_core::{Error, Result};
 use kube::ResourceExt;
 use md5::{Digest, Md5};
@@ -68,7 +68,7 @@ pub(super) fn fingerprint(text: &str) -> Result<String> {
 
 /// The one line of a key that a user gives.
 pub(super) fn parse(public_key: &[u8]) -> Result<String> {
-    let text = text::decode(public_key)?;
+    let text = encoding::decode(public_key)?;
     let [line] = key_lines(&text).collect::<Vec<_>>()[..] else { return Err(no_key()) };
     fingerprint(line)?;
     Ok(format!("{line}{}", if text.ends_with('\n') { "\n" } else { "" }))
@@ -88,7 +88,7 @@ impl SshCredentials {
         let mut keys = Vec::new();
         for name in self.blobs.names().await? {
             if let Some(bytes) = self.blobs.get(&name).await? {
-                keys.push(SshCredential::new(text::decode(&bytes)?.trim()));
+                keys.push(SshCredential::new(encoding::decode(&bytes)?.trim()));
             }
         }
         Ok(keys)

@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use kkp_core::__private::{model, resource};
+use kkp_core::__private::model::{model, resource};
 use kube::api::ObjectMeta;
 
 model! {

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use kkp_core::__private::text;
+use kkp_core::__private::syntax::encoding;
 use kkp_core::{Error, Result};
 use num_bigint::BigInt;
 use rustls::pki_types::pem::PemObject;
@@ -28,8 +28,9 @@ impl Keypair {
     /// The first certificate in a PEM file. Without a key it can be trusted, but not be the primary.
     pub fn new(certificate_pem: impl AsRef<[u8]>) -> Result<Self> {
         let malformed = || Error::invalid("the certificate is not an X.509 certificate in PEM");
-        let certificate = CertificateDer::from_pem_slice(text::decode(certificate_pem.as_ref())?.as_bytes())
-            .map_err(|_| malformed())?;
+        let certificate =
+            CertificateDer::from_pem_slice(encoding::decode(certificate_pem.as_ref())?.as_bytes())
+                .map_err(|_| malformed())?;
         let parsed = CertificateInner::<Raw>::from_der(&certificate).map_err(|_| malformed())?;
         Ok(Self {
             serial: BigInt::from_signed_bytes_be(parsed.tbs_certificate().serial_number().as_bytes()),
@@ -45,7 +46,7 @@ impl Keypair {
                 "the private key is not a whole, unencrypted RSA or EC key in PEM, which are all that kOps can keep",
             )
         };
-        let key = PrivateKeyDer::from_pem_slice(text::decode(key_pem.as_ref())?.as_bytes())
+        let key = PrivateKeyDer::from_pem_slice(encoding::decode(key_pem.as_ref())?.as_bytes())
             .map_err(|_| malformed())?;
         let written = loadable(&key).map(|(label, der)| pem(label, der)).ok_or_else(malformed)?;
         // The TLS library knows fewer sizes and curves than Go, so only a clear mismatch counts.

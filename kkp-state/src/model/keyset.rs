@@ -1,7 +1,9 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
 use k8s_openapi::jiff::Timestamp;
-use kkp_core::__private::{Violations, model, resource, text};
+use kkp_core::__private::error::Violations;
+use kkp_core::__private::model::{model, resource};
+use kkp_core::__private::syntax::encoding;
 use kkp_core::{Error, ErrorKind, Result};
 use kube::ResourceExt;
 use num_bigint::BigInt;
@@ -50,7 +52,7 @@ model! {
 resource!(Keyset, "kops.k8s.io", "v1alpha2", "Keyset", "keysets", NamespaceResourceScope);
 
 fn decoded(material: &str) -> Option<String> {
-    String::from_utf8(text::unbase64(material)?).ok().filter(|pem| !pem.is_empty())
+    String::from_utf8(encoding::unbase64(material)?).ok().filter(|pem| !pem.is_empty())
 }
 
 /// The time in nanoseconds, above 32 random bits.

@@ -17,8 +17,8 @@ pub use cluster::{
 pub use instance_group::{CLUSTER_LABEL, InstanceGroup, InstanceGroupSpec};
 pub use keypair::Keypair;
 pub use keyset::{Keyset, KeysetItem, KeysetSpec};
-use kkp_core::__private::model::Field;
-use kkp_core::__private::{model, resource, yaml};
+use kkp_core::__private::model::{Field, model, resource};
+use kkp_core::__private::syntax::yaml;
 use kkp_core::{Error, ErrorKind, Result};
 use kube::Resource;
 use kube::api::ObjectMeta;

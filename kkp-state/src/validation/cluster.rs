@@ -1,4 +1,4 @@
-use kkp_core::__private::names::{SUBDOMAIN_RULE, is_subdomain};
+use kkp_core::__private::syntax::names::{SUBDOMAIN_RULE, is_subdomain};
 use kkp_core::Result;
 
 use super::{Node, check, common, etcd, network};

@@ -1,6 +1,6 @@
 //! The rules that clusters and instance groups share.
 
-use kkp_core::__private::names::{is_label_value, is_subdomain};
+use kkp_core::__private::syntax::names::{is_label_value, is_subdomain};
 use serde_json::Value;
 
 use super::Node;

@@ -12,7 +12,7 @@ mod network;
 use std::cell::RefCell;
 
 pub(crate) use instance_group::check_group;
-use kkp_core::__private::Violations;
+use kkp_core::__private::error::Violations;
 use kkp_core::{Result, Violation, ViolationKind};
 use kube::ResourceExt;
 use serde_json::Value;

@@ -5,7 +5,9 @@ use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 use futures::TryStreamExt;
-use kkp_core::__private::{found, lock, text};
+use kkp_core::__private::error::found;
+use kkp_core::__private::sync::lock;
+use kkp_core::__private::syntax::size;
 use kkp_core::{Error, ErrorKind, Recovery, Result};
 use object_store::path::Path;
 use object_store::{Attribute, GetOptions, ObjectStore, ObjectStoreExt, PutMode, PutOptions, UpdateVersion};
@@ -147,12 +149,12 @@ impl Vfs for ObjectStoreVfs {
     async fn read(&self, key: &str, size_limit: usize) -> Result<Option<File>> {
         let Some(reply) = found(observed(self.store.get(&path(key)?)).await.0)? else { return Ok(None) };
         let size = usize::try_from(reply.meta.size).unwrap_or(usize::MAX);
-        text::check_size(size, size_limit)?;
+        size::check_size(size, size_limit)?;
         let (version, mut content) =
             (version(reply.meta.e_tag.clone(), reply.meta.version.clone()), Vec::with_capacity(size));
         let mut chunks = reply.into_stream();
         while let Some(chunk) = observed(chunks.try_next()).await.0? {
-            text::check_size(content.len() + chunk.len(), size_limit)?;
+            size::check_size(content.len() + chunk.len(), size_limit)?;
             content.extend_from_slice(&chunk);
         }
         Ok(Some(File { content, version }))

@@ -3,8 +3,8 @@ use std::fmt;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use kkp_core::__private::lock;
-use kkp_core::__private::yaml::Limits;
+use kkp_core::__private::sync::lock;
+use kkp_core::__private::syntax::yaml::Limits;
 use kkp_core::{Environment, Error, ErrorKind, Result};
 
 use super::local::LocalVfs;

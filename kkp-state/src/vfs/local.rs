@@ -11,7 +11,8 @@ use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use kkp_core::__private::text::{self, io_error};
+use kkp_core::__private::error::{found, io_error};
+use kkp_core::__private::syntax::size;
 use kkp_core::{Error, ErrorKind, Result};
 use sha2::{Digest, Sha256};
 
@@ -60,7 +61,7 @@ fn load(path: &Path, size_limit: usize) -> Result<Option<File>> {
         }
         _ => return Ok(None),
     }
-    let content = kkp_core::__private::found(text::read_file(path, size_limit))?;
+    let content = found(size::read_file(path, size_limit))?;
     Ok(content.map(|content| File { version: Version(digest(path, &content)), content }))
 }
 
@@ -203,7 +204,7 @@ impl Vfs for LocalVfs {
             let lock = lock_folder(path.parent().unwrap_or(&path), timeout)?;
             fs::remove_file(&path).and_then(|()| lock.sync_all()).classified()
         };
-        kkp_core::__private::found(blocking(remove).await).map(drop)
+        found(blocking(remove).await).map(drop)
     }
 
     /// A link is a file here, so that nothing outside the folder is ever listed for deletion.

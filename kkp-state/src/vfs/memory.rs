@@ -2,7 +2,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Mutex;
 
 use async_trait::async_trait;
-use kkp_core::__private::{lock, text};
+use kkp_core::__private::sync::lock;
+use kkp_core::__private::syntax::size;
 use kkp_core::Result;
 
 use super::{Entry, File, Version, Vfs, WriteOptions};
@@ -30,7 +31,7 @@ impl Vfs for MemoryVfs {
         lock(&self.0)
             .by_key
             .get(key)
-            .map(|file| text::check_size(file.content.len(), size_limit).map(|()| file.clone()))
+            .map(|file| size::check_size(file.content.len(), size_limit).map(|()| file.clone()))
             .transpose()
     }
 

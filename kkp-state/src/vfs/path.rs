@@ -1,8 +1,9 @@
 use std::fmt;
 use std::sync::Arc;
 
-use kkp_core::__private::remote::within;
-use kkp_core::__private::{found, text};
+use kkp_core::__private::api::within;
+use kkp_core::__private::error::found;
+use kkp_core::__private::syntax::size;
 use kkp_core::{Error, ErrorKind, Result};
 
 use super::context::Settings;
@@ -99,7 +100,7 @@ impl VfsPath {
         let limit = self.settings.limits.size;
         self.call("read", async {
             let file = self.vfs.read(&self.location.key, limit).await?;
-            text::check_size(file.as_ref().map_or(0, |file| file.content.len()), limit).map(|()| file)
+            size::check_size(file.as_ref().map_or(0, |file| file.content.len()), limit).map(|()| file)
         })
         .await
     }
@@ -109,7 +110,7 @@ impl VfsPath {
         let (key, mut options) =
             (&self.location.key, WriteOptions { condition, staging_folder: self.staging_folder.clone() });
         self.call("write", async {
-            text::check_size(content.len(), self.settings.limits.size)?;
+            size::check_size(content.len(), self.settings.limits.size)?;
             match self.vfs.write(key, content, &options).await {
                 Err(error) if error.kind() == ErrorKind::Unsupported && options.condition != Condition::Always => {
                     if !self.settings.unconditional_writes {

@@ -1,3 +1,5 @@
+//! An object as it should be, and how that is compared with a stored one.
+
 use std::fmt;
 
 use kube::Resource;
@@ -5,8 +7,8 @@ use kube::api::{ApiResource, DynamicObject};
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use crate::model::to_json;
-use crate::{Change, Outcome};
+use crate::api::report::{Change, Outcome};
+use crate::model::carried::to_json;
 
 /// An object as it should be.
 ///
@@ -79,7 +81,7 @@ impl Desired {
     }
 
     /// `stored` with the desired state laid over it.
-    pub(super) fn over(&self, stored: &Value) -> Value {
+    pub(super) fn laid_over(&self, stored: &Value) -> Value {
         let mut target = stored.clone();
         for (key, wanted) in &self.object {
             match key.as_str() {

@@ -1,32 +1,23 @@
-//! Makes an object exist as desired, writing only if it does not.
-//!
-//! ```no_run
-//! use kkp_core::ensure::{Desired, Ensurer};
-//! use kkp_core::k8s_openapi::api::core::v1::ConfigMap;
-//!
-//! # async fn run(client: kkp_core::kube::Client, settings: ConfigMap) -> kkp_core::Result<()> {
-//! let desired = Desired::new(&settings);
-//! println!("plan: {}", Ensurer::new(client.clone()).planning().ensure(&desired).await?.change);
-//! println!("done: {}", Ensurer::new(client).ensure(&desired).await?.change);
-//! # Ok(()) }
-//! ```
-
-mod desired;
+//! Reads objects, and carries out the [`Step`] that each needs.
 
 use std::fmt;
 use std::time::Duration;
 
-pub use desired::Desired;
 use kube::api::{
     ApiResource, DeleteParams, DynamicObject, ListParams, Patch, PatchParams, PostParams, Preconditions,
 };
 use kube::{Api, Client, ResourceExt};
+use serde_json::Value;
 
-use crate::error::found;
-use crate::model::to_json;
-use crate::patch::conditional_diff;
-use crate::remote::{DEFAULT_TIMEOUT, call_within};
-use crate::{Change, Error, ErrorKind, Outcome, Recovery, Result, names};
+use super::desired::Desired;
+use super::step::Step;
+use crate::api::conflict::{ConflictRetries, retry_on_conflict};
+use crate::api::report::{Change, Outcome};
+use crate::api::request::call_within;
+use crate::deadline::DEFAULT_TIMEOUT;
+use crate::error::{Error, ErrorKind, Result, found};
+use crate::model::carried::to_json;
+use crate::syntax::names;
 
 /// What [`Ensurer::ensure`] did.
 #[derive(Clone)]
@@ -45,6 +36,9 @@ impl fmt::Debug for Ensured {
 }
 
 /// Reads, compares and writes objects of one cluster. Updates are merge patches with `resourceVersion`.
+///
+/// The [module](super) has an example. A missing namespace or CRD is [`NotFound`](ErrorKind::NotFound), a
+/// missing right [`Denied`](ErrorKind::Denied), and an object that keeps changing a [`Conflict`](ErrorKind::Conflict).
 #[derive(Clone)]
 pub struct Ensurer {
     client: Client,
@@ -79,18 +73,20 @@ impl Ensurer {
 
     /// Like [`ensure`](Self::ensure), starting from what the caller has read, or knows to be absent.
     /// If that turns out to be stale, it reads the object and tries again.
-    pub async fn converge(&self, desired: &Desired, mut stored: Option<DynamicObject>) -> Result<Ensured> {
-        for _ in 0..3 {
-            let was_there = stored.is_some();
-            let is_stale = |error: &Error| {
-                error.recovery() == Recovery::Reread || (was_there && error.kind() == ErrorKind::NotFound)
-            };
-            match self.attempt(desired, stored).await {
-                Err(error) if is_stale(&error) => stored = self.read(desired).await?,
-                outcome => return outcome,
-            }
+    pub async fn converge(&self, desired: &Desired, stored: Option<DynamicObject>) -> Result<Ensured> {
+        if self.planning {
+            self.api_for(desired)?;
+            let outcome = Step::needed(desired, stored.as_ref()).outcome();
+            return Ok(Ensured { change: desired.change(outcome), object: stored });
         }
-        self.attempt(desired, stored).await
+        let mut callers_view = Some(stored);
+        retry_on_conflict!(ConflictRetries::at_most(3), async {
+            let stored = match callers_view.take() {
+                Some(stored) => stored,
+                None => self.read(desired).await?,
+            };
+            self.take_step(desired, stored).await
+        })
     }
 
     /// The stored object of that name, if any.
@@ -102,14 +98,10 @@ impl Ensurer {
     /// Every object of a kind in a namespace, or of a cluster-scoped kind. A kind that the server does
     /// not know is [`NotFound`](ErrorKind::NotFound).
     pub async fn list(&self, resource: &ApiResource, namespace: Option<&str>) -> Result<Vec<DynamicObject>> {
-        let action = format!(
-            "list {}{}",
-            resource.plural,
-            namespace.map(|name| format!(" in {name}")).unwrap_or_default()
-        );
-        Ok(call_within(self.timeout, action, self.api(resource, namespace)?.list(&ListParams::default()))
-            .await?
-            .items)
+        let place = namespace.map(|name| format!(" in {name}")).unwrap_or_default();
+        let action = format!("list {}{place}", resource.plural);
+        let api = self.api(resource, namespace)?;
+        Ok(call_within(self.timeout, action, api.list(&ListParams::default())).await?.items)
     }
 
     /// Deletes the object of that name. One that is absent is [`Outcome::Unchanged`].
@@ -133,52 +125,57 @@ impl Ensurer {
     }
 
     async fn remove(&self, target: &Desired, preconditions: Option<Preconditions>) -> Result<bool> {
-        let (api, params) =
-            (self.api_for(target)?, DeleteParams { preconditions, ..DeleteParams::default() });
+        let api = self.api_for(target)?;
+        let params = DeleteParams { preconditions, ..DeleteParams::default() };
         let reply =
             call_within(self.timeout, format!("delete {target}"), api.delete(target.name(), &params)).await;
         Ok(found(reply)?.is_some())
     }
 
-    async fn attempt(&self, desired: &Desired, stored: Option<DynamicObject>) -> Result<Ensured> {
+    async fn take_step(&self, desired: &Desired, stored: Option<DynamicObject>) -> Result<Ensured> {
         let api = self.api_for(desired)?;
-        let result = |outcome, object| Ok(Ensured { change: desired.change(outcome), object });
-        let Some(stored) = stored else {
-            if self.planning {
-                return result(Outcome::Created, None);
-            }
-            let object = serde_json::from_value(desired.to_json())
-                .map_err(|_| Error::invalid(format!("cannot create {desired}: its metadata is malformed")))?;
-            let created = call_within(
-                self.timeout,
-                format!("create {desired}"),
-                api.create(&PostParams::default(), &object),
-            )
-            .await?;
-            return result(Outcome::Created, Some(created));
-        };
-        if desired.create_only {
-            return result(
-                if desired.is_within(&stored) { Outcome::Unchanged } else { Outcome::Drifted },
-                Some(stored),
-            );
-        }
-        let before = to_json(&stored);
-        match conditional_diff(&before, &desired.over(&before)) {
-            None => result(Outcome::Unchanged, Some(stored)),
-            Some(_) if self.planning => result(Outcome::Updated, Some(stored)),
-            Some(patch) => {
-                let (params, patch) = (PatchParams::default(), Patch::Merge(patch));
-                let patched = call_within(
-                    self.timeout,
-                    format!("update {desired}"),
-                    api.patch(desired.name(), &params, &patch),
-                )
-                .await?;
+        let step = Step::needed(desired, stored.as_ref());
+        let mut outcome = step.outcome();
+        let object = match step {
+            Step::Create => Some(self.create(&api, desired).await?),
+            Step::Patch(patch) => {
+                let patched = self.patch(&api, desired, patch).await?;
                 // The server drops a write that its own defaults turn into what it has.
-                let written = patched.resource_version() != stored.resource_version();
-                result(if written { Outcome::Updated } else { Outcome::Unchanged }, Some(patched))
+                if patched.resource_version() == stored.and_then(|stored| stored.resource_version()) {
+                    outcome = Outcome::Unchanged;
+                }
+                Some(patched)
             }
+            Step::Keep | Step::KeepDrifted => stored,
+        };
+        Ok(Ensured { change: desired.change(outcome), object })
+    }
+
+    async fn create(&self, api: &Api<DynamicObject>, desired: &Desired) -> Result<DynamicObject> {
+        let object = serde_json::from_value(desired.to_json())
+            .map_err(|_| Error::invalid(format!("cannot create {desired}: its metadata is malformed")))?;
+        call_within(self.timeout, format!("create {desired}"), api.create(&PostParams::default(), &object))
+            .await
+    }
+
+    async fn patch(
+        &self,
+        api: &Api<DynamicObject>,
+        desired: &Desired,
+        patch: Value,
+    ) -> Result<DynamicObject> {
+        let params = PatchParams::default();
+        let patch = Patch::Merge(patch);
+        match call_within(
+            self.timeout,
+            format!("update {desired}"),
+            api.patch(desired.name(), &params, &patch),
+        )
+        .await
+        {
+            // It was deleted since it was read.
+            Err(error) if error.kind() == ErrorKind::NotFound => Err(error.with_kind(ErrorKind::Conflict)),
+            outcome => outcome,
         }
     }
 

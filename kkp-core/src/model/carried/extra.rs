@@ -1,3 +1,5 @@
+//! The fields that a model carries without typing them.
+
 use std::fmt;
 use std::ops::{Deref, DerefMut};
 

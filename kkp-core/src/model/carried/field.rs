@@ -1,3 +1,5 @@
+//! How each type of field is read from JSON, checked, written and shown.
+
 use std::collections::BTreeMap;
 use std::fmt;
 
@@ -6,28 +8,34 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::{DiscreetMeta, Extra, to_json};
-use crate::violation::Violations;
+use super::extra::Extra;
+use super::json::to_json;
+use crate::error::{Result, Violations};
 
 /// A type that a model's field can have.
 pub trait Field: Default {
     /// What the JSON value must be, for error messages.
     fn expected() -> String;
+    /// Whether the value has this type, not counting the fields inside it.
     fn fits(value: &Value) -> bool;
     /// Converts a value that [`fits`](Self::fits).
     fn from_json(value: Value) -> Self;
+    /// Its wire form.
     fn to_json(&self) -> Value;
     /// Whether Go's `omitempty` would leave it out.
     fn is_unset(&self) -> bool;
     /// Reports the wrong-typed fields inside it.
     fn check(&self, _path: &str, _found: &mut Violations) {}
+    /// `Debug`, without secrets.
     fn show(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result;
 }
 
+/// The path of a field below `path`.
 pub fn join(path: &str, key: &str) -> String {
     if path.is_empty() { key.into() } else { format!("{path}.{key}") }
 }
 
+/// Moves a field out of an object. One that is empty or of the wrong type stays, to be carried.
 pub fn take_field<T: Field>(fields: &mut Map<String, Value>, key: &str) -> T {
     let Some(slot) = fields.get_mut(key).filter(|value| T::fits(value)) else { return T::default() };
     let field = T::from_json(slot.take());
@@ -39,24 +47,40 @@ pub fn take_field<T: Field>(fields: &mut Map<String, Value>, key: &str) -> T {
     field
 }
 
+/// Puts a field that is set into an object.
 pub fn write_field<T: Field>(fields: &mut Map<String, Value>, key: &str, field: &T) {
     if !field.is_unset() {
         fields.insert(key.into(), field.to_json());
     }
 }
 
+/// Reports a field that is carried because it has the wrong type, or such fields inside it.
 pub fn check_field<T: Field>(extra: &Extra, key: &str, field: &T, path: &str, found: &mut Violations) {
     if !field.is_unset() {
         field.check(&join(path, key), found);
     } else if let Some(value) = extra.get(key).filter(|value| !value.is_null() && !T::fits(value)) {
-        let scalar = |value: &Value| value.is_number() || value.is_boolean();
-        let inner =
-            value.as_object().into_iter().flat_map(Map::values).chain(value.as_array().into_iter().flatten());
         let expected = T::expected();
-        let unquoted = expected.ends_with("string") && (scalar(value) || inner.into_iter().any(scalar));
-        let hint = if unquoted { " (in YAML, quote numbers and words such as yes and off)" } else { "" };
+        let lacks_quotes = expected.ends_with("string") && has_number_or_boolean(value);
+        let hint = if lacks_quotes { " (in YAML, quote numbers and words such as yes and off)" } else { "" };
         found.invalid(join(path, key), format!("must be {expected}{hint}"));
     }
+}
+
+/// Whether the value is one, or has one directly in it.
+fn has_number_or_boolean(value: &Value) -> bool {
+    let is_one = |value: &Value| value.is_number() || value.is_boolean();
+    match value {
+        Value::Array(items) => items.iter().any(is_one),
+        Value::Object(fields) => fields.values().any(is_one),
+        scalar => is_one(scalar),
+    }
+}
+
+/// Fails with every known field, at or below `path`, whose value has the wrong type.
+pub fn check_types(model: &impl Field, path: &str, subject: impl fmt::Display) -> Result<()> {
+    let mut found = Violations::default();
+    model.check(path, &mut found);
+    found.finish(subject)
 }
 
 macro_rules! scalar {
@@ -128,6 +152,24 @@ impl Field for SecretString {
     }
     fn show(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("[REDACTED]")
+    }
+}
+
+/// Shows metadata without annotation values: kubectl keeps a whole manifest in one.
+struct DiscreetMeta<'a>(&'a ObjectMeta);
+
+impl fmt::Debug for DiscreetMeta<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let annotations: Vec<_> = self.0.annotations.iter().flat_map(|all| all.keys()).collect();
+        f.debug_struct("ObjectMeta")
+            .field("name", &self.0.name)
+            .field("namespace", &self.0.namespace)
+            .field("resource_version", &self.0.resource_version)
+            .field("deletion_timestamp", &self.0.deletion_timestamp)
+            .field("finalizers", &self.0.finalizers)
+            .field("labels", &self.0.labels)
+            .field("annotations", &annotations)
+            .finish_non_exhaustive()
     }
 }
 

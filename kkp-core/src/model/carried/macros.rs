@@ -1,3 +1,5 @@
+//! The macros that declare a lossless model.
+
 /// Declares lossless structs. Each field is written `name: Type = "wireName"`.
 #[doc(hidden)]
 #[macro_export]
@@ -15,7 +17,7 @@ macro_rules! __model {
             $vis extra: $crate::Extra,
         }
 
-        $crate::__private::paste! {
+        $crate::__private::model::paste! {
             #[allow(dead_code)]
             impl $name {$(
                 #[doc = "Sets `" $field "`."]
@@ -28,8 +30,8 @@ macro_rules! __model {
         }
 
         const _: () = {
-            use $crate::__private::model::{self, Field};
-            use $crate::__private::{Violations, serde};
+            use $crate::__private::error::Violations;
+            use $crate::__private::model::{self, Field, serde};
             use $crate::serde_json::{Map, Value};
 
             #[doc(hidden)]

@@ -8,23 +8,23 @@ use k8s_openapi::jiff::Timestamp;
 use kube::api::{Patch, PatchParams};
 use kube::{Api, Client, ResourceExt};
 
-use super::events::clipped;
-use super::skeleton::digest;
-use crate::error::found;
-use crate::model::to_json;
-use crate::patch::conditional_diff;
-use crate::remote::call;
-use crate::{Cluster, ClusterUpdater, ErrorKind, KubeUpdater, Result, lock};
+use crate::api::conflict::{ConflictRetries, retry_on_conflict};
+use crate::api::patch::conditional_diff;
+use crate::api::request::call;
+use crate::api::updater::{ClusterUpdater, KubeUpdater};
+use crate::error::{Result, found};
+use crate::model::carried::to_json;
+use crate::model::cluster::Cluster;
+use crate::runtime::controller::events::clipped;
+use crate::runtime::controller::reconciler::digest;
+use crate::sync::lock;
 
 const UP: &str = "HealthStatusUp";
 const CONDITION: &str = "CloudControllerReconciledSuccessfully";
 
 #[derive(Hash)]
 pub(super) enum Verdict {
-    /// With `stamp`, the periodic pass was due.
-    Up {
-        stamp: bool,
-    },
+    Up { was_periodic: bool },
     Waiting(String),
     Failed(String),
 }
@@ -48,12 +48,13 @@ impl StatusWriter {
     /// KKP's controller owns the same condition, and overwrites it whenever the Cluster changes. So a
     /// complaint is written once: repeating it at each retry would be a fight without end.
     pub(super) async fn write(&self, cluster: Cluster, verdict: &Verdict) -> Result<()> {
-        let (name, complaint) = (cluster.name_any(), digest((cluster.uid(), verdict)));
+        let name = cluster.name_any();
+        let complaint = digest((cluster.uid(), verdict));
         if lock(&self.complaints).get(&name) == Some(&complaint) {
             return Ok(());
         }
         self.forget(&name);
-        patch(&self.client, cluster, verdict).await?;
+        found(patch(&self.client, &cluster, verdict).await)?;
         if !matches!(verdict, Verdict::Up { .. }) {
             lock(&self.complaints).insert(name, complaint);
         }
@@ -65,34 +66,33 @@ impl StatusWriter {
     }
 }
 
-async fn patch(client: &Client, mut cluster: Cluster, verdict: &Verdict) -> Result<()> {
-    let (api, name, params) =
-        (Api::<Cluster>::all(client.clone()), cluster.name_any(), PatchParams::default());
+async fn patch(client: &Client, cluster: &Cluster, verdict: &Verdict) -> Result<()> {
+    let api = Api::<Cluster>::all(client.clone());
     let updater: &ClusterUpdater = &KubeUpdater::new(client.clone());
-    let mut retries = 0..5;
-    while let Some(patch) = conditional_diff(&to_json(&cluster), &to_json(&judged(cluster.clone(), verdict)))
-    {
+    let name = cluster.name_any();
+    let mut callers_view = Some(cluster.clone());
+    retry_on_conflict!(ConflictRetries::at_most(5), async {
+        let before = match callers_view.take() {
+            Some(cluster) => cluster,
+            None => updater.refresh(cluster).await?,
+        };
+        let after = with_verdict(before.clone(), verdict, Timestamp::now());
+        let Some(patch) = conditional_diff(&to_json(&before), &to_json(&after)) else { return Ok(()) };
         let action = format!("patch the status of Cluster {name}");
-        match found(call(action, api.patch_status(&name, &params, &Patch::Merge(patch))).await) {
-            Err(error) if error.kind() == ErrorKind::Conflict && retries.next().is_some() => {}
-            outcome => return outcome.map(drop),
-        }
-        let Some(live) = found(updater.refresh(&cluster).await)? else { break };
-        cluster = live;
-    }
-    Ok(())
+        call(action, api.patch_status(&name, &PatchParams::default(), &Patch::Merge(patch))).await.map(drop)
+    })
 }
 
-fn judged(mut cluster: Cluster, verdict: &Verdict) -> Cluster {
-    let now = Some(Time(Timestamp::now()));
+fn with_verdict(mut cluster: Cluster, verdict: &Verdict, now: Timestamp) -> Cluster {
+    let now = Some(Time(now));
     let (status, reason, message) = match verdict {
         Verdict::Up { .. } => ("True", "", ""),
         Verdict::Waiting(message) => ("False", "Waiting", clipped(message)),
         Verdict::Failed(message) => ("False", "ReconcilingError", clipped(message)),
     };
-    if let Verdict::Up { stamp } = verdict {
+    if let Verdict::Up { was_periodic } = verdict {
         cluster.status.extended_health.cloud_provider_infrastructure = UP.into();
-        if *stamp {
+        if *was_periodic {
             cluster.status.last_provider_reconciliation.clone_from(&now);
         }
     }
@@ -101,8 +101,9 @@ fn judged(mut cluster: Cluster, verdict: &Verdict) -> Cluster {
         if condition.status != status {
             condition.last_transition_time.clone_from(&now);
         }
-        (condition.status, condition.reason, condition.message) =
-            (status.into(), reason.into(), message.into());
+        condition.status = status.into();
+        condition.reason = reason.into();
+        condition.message = message.into();
         condition.last_heartbeat_time = now;
         // KKP compares this field with its own version, so one that it wrote is kept.
         if condition.kubermatic_version.is_empty() {
@@ -110,4 +111,32 @@ fn judged(mut cluster: Cluster, verdict: &Verdict) -> Cluster {
         }
     }
     cluster
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn times_move_only_with_what_they_date() {
+        let at = |second| Timestamp::constant(second, 0);
+        let second_of = |time: &Option<Time>| time.as_ref().map(|time| time.0.as_second());
+        let mut cluster = Cluster::default();
+        for (now, verdict, transition, heartbeat, stamp) in [
+            (1, Verdict::Waiting("a".into()), 1, 1, None),
+            (2, Verdict::Failed("b".into()), 1, 2, None),
+            (3, Verdict::Up { was_periodic: true }, 3, 3, Some(3)),
+            (4, Verdict::Up { was_periodic: false }, 3, 3, Some(3)),
+            (5, Verdict::Up { was_periodic: true }, 3, 3, Some(5)),
+        ] {
+            cluster = with_verdict(cluster, &verdict, at(now));
+            let condition = &cluster.status.conditions[CONDITION];
+            let times = [
+                &condition.last_transition_time,
+                &condition.last_heartbeat_time,
+                &cluster.status.last_provider_reconciliation,
+            ];
+            assert_eq!(times.map(second_of), [Some(transition), Some(heartbeat), stamp], "{now}");
+        }
+    }
 }

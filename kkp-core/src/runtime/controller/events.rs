@@ -8,10 +8,11 @@ use k8s_openapi::jiff::Timestamp;
 use kube::api::{ObjectMeta, PostParams};
 use kube::{Api, Client, Resource, ResourceExt};
 
-use crate::remote::call_within;
+use super::follow_up::Note;
+use crate::api::request::call_within;
 
 /// The API server refuses a longer note.
-pub(super) fn clipped(note: &str) -> &str {
+pub(in crate::runtime) fn clipped(note: &str) -> &str {
     &note[..note.floor_char_boundary(1024)]
 }
 
@@ -20,12 +21,15 @@ pub(super) async fn publish(
     client: &Client,
     reporter: &str,
     object: &impl Resource<DynamicType = ()>,
-    is_warning: bool,
-    note: &str,
+    note: &Note,
 ) {
-    let (now, name) = (Timestamp::now(), object.name_any());
+    let now = Timestamp::now();
+    let name = object.name_any();
     let stem = name[..name.floor_char_boundary(200)].trim_end_matches(['.', '-']);
-    let (kind, reason) = if is_warning { ("Warning", "ReconcilingError") } else { ("Normal", "Waiting") };
+    let (kind, reason, note) = match note {
+        Note::Failure(text) => ("Warning", "ReconcilingError", text),
+        Note::Waiting(text) => ("Normal", "Waiting", text),
+    };
     let event = Event {
         metadata: ObjectMeta {
             name: Some(format!("{stem}.{:x}", now.as_nanosecond())),

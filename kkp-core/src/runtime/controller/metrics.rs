@@ -1,3 +1,5 @@
+//! The controllers' Prometheus metrics.
+
 use std::time::Duration;
 
 use prometheus_client::metrics::counter::Counter;
@@ -5,8 +7,8 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Registry, Unit};
 
-use super::skeleton::Next;
-use crate::{ErrorKind, Result};
+use super::reconciler::Next;
+use crate::error::{ErrorKind, Result};
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];
 

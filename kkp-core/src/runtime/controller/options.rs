@@ -1,21 +1,26 @@
-use std::hash::{BuildHasher, RandomState};
+//! The settings that all controllers share.
+
 use std::time::Duration;
 
 use kube::ResourceExt;
 
-use super::Readiness;
-use crate::{Cluster, Error, Recovery};
+#[cfg(feature = "metrics")]
+use super::metrics::Metrics;
+use crate::backoff::Backoff;
+use crate::error::{Error, Recovery};
+use crate::model::cluster::Cluster;
+use crate::runtime::readiness::Readiness;
 
 /// The settings that all controllers share.
 #[derive(Clone, Debug)]
 pub struct ControllerOptions {
     worker_name: String,
     pub(super) workers: usize,
-    backoff: (Duration, Duration),
+    backoff: Backoff,
     pub(super) shutdown_grace: Duration,
     pub(super) readiness: Readiness,
     #[cfg(feature = "metrics")]
-    pub(super) metrics: Option<super::Metrics>,
+    pub(super) metrics: Option<Metrics>,
 }
 
 impl Default for ControllerOptions {
@@ -23,7 +28,7 @@ impl Default for ControllerOptions {
         Self {
             worker_name: String::new(),
             workers: 16,
-            backoff: (Duration::from_millis(500), Duration::from_secs(300)),
+            backoff: Backoff::new(Duration::from_millis(500), Duration::from_secs(300)),
             shutdown_grace: Duration::from_secs(20),
             readiness: Readiness::new(),
             #[cfg(feature = "metrics")]
@@ -58,7 +63,7 @@ impl ControllerOptions {
     /// Sets the delay after an object's first failure (500 ms), which doubles up to `longest` (5 min).
     #[must_use]
     pub fn with_backoff(mut self, first: Duration, longest: Duration) -> Self {
-        self.backoff = (first, longest);
+        self.backoff = Backoff::new(first, longest);
         self
     }
 
@@ -79,7 +84,7 @@ impl ControllerOptions {
     /// Counts and times passes in these metrics.
     #[cfg(feature = "metrics")]
     #[must_use]
-    pub fn with_metrics(mut self, metrics: super::Metrics) -> Self {
+    pub fn with_metrics(mut self, metrics: Metrics) -> Self {
         self.metrics = Some(metrics);
         self
     }
@@ -92,14 +97,34 @@ impl ControllerOptions {
 
     /// When to try again after this error, given the number of failures before it.
     pub fn retry_delay(&self, error: &Error, earlier_failures: u32) -> Duration {
-        let (first, longest) = self.backoff;
-        let delay = first.saturating_mul(2_u32.saturating_pow(earlier_failures)).min(longest);
-        // Up to a fifth less, so that objects that failed together do not return together.
-        let jitter = u32::try_from(RandomState::new().hash_one(earlier_failures) % 200).unwrap_or_default();
-        let delay = delay.saturating_sub(delay / 1000 * jitter);
+        let delay = self.backoff.delay(earlier_failures);
         match error.recovery() {
             Recovery::Retry { after: Some(asked) } => delay.max(asked),
             _ => delay,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::error::ErrorKind;
+
+    #[test]
+    fn the_retry_delay_doubles_and_is_never_shorter_than_the_server_asked() {
+        let options = ControllerOptions::new().with_backoff(Duration::from_secs(1), Duration::from_secs(60));
+        let busy =
+            |seconds| Error::new(ErrorKind::Unavailable, "").with_retry_after(Duration::from_secs(seconds));
+        for (error, earlier_failures, millis) in [
+            (Error::invalid(""), 0, 800..=1000),
+            (Error::invalid(""), 3, 6400..=8000),
+            (Error::invalid(""), u32::MAX, 48_000..=60_000),
+            (busy(5), 0, 5000..=5000),
+            (busy(5), 4, 12_800..=16_000),
+            (busy(120), 9, 120_000..=120_000),
+        ] {
+            let delay = options.retry_delay(&error, earlier_failures);
+            assert!(millis.contains(&delay.as_millis()), "{earlier_failures}: {delay:?}");
         }
     }
 }

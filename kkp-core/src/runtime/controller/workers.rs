@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use tokio::sync::Semaphore;
 
-use crate::lock;
+use crate::sync::lock;
 
 /// After this long a pass gives up its shared place, and keeps only the one in its domain.
 const STALL: Duration = Duration::from_secs(1);
@@ -38,7 +38,8 @@ impl Workers {
             self.domain(domain.await)
         };
         let _own = domain.acquire().await.ok()?;
-        let (shared, mut work) = (self.shared.acquire().await.ok()?, pin!(work));
+        let shared = self.shared.acquire().await.ok()?;
+        let mut work = pin!(work);
         if let Ok(done) = tokio::time::timeout(STALL, &mut work).await {
             return Some(done);
         }

@@ -5,7 +5,10 @@ use std::sync::Mutex;
 use async_trait::async_trait;
 use kube::ResourceExt;
 
-use crate::{KubeUpdater, Machine, Result, Updater, lock};
+use crate::api::updater::{KubeUpdater, Updater};
+use crate::error::Result;
+use crate::model::machine::Machine;
+use crate::sync::lock;
 
 /// Answers the first read with a Machine that came from the server a moment ago. That is as good as a
 /// second request, whose answer could be overtaken just the same: only a conditional write can tell.

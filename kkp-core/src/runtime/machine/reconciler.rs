@@ -1,25 +1,30 @@
+//! One pass of the machine controller over a Machine.
+
 use std::collections::BTreeMap;
-use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use k8s_openapi::api::core::v1::Node;
 use kube::api::{DeleteParams, ListParams};
-use kube::runtime::watcher::Config;
 use kube::{Api, Client, ResourceExt};
 
-use super::ControllerOptions;
-use super::events::clipped;
+use super::hooks::{DeletionHook, UserDataSource};
 use super::just_read::JustRead;
-use super::skeleton::{Next, Reconciler, digest, drive};
-use crate::error::found;
-use crate::machine::{InstanceStatus, MachineContext, TerminalReason, UserData};
-use crate::model::to_json;
-use crate::remote::call;
-use crate::{Error, ErrorKind, KubeUpdater, Machine, MachineProvider, Progress, Result, finalizers, names};
+use crate::api::request::call;
+use crate::api::updater::KubeUpdater;
+use crate::error::{Error, ErrorKind, Result, TerminalReason, found};
+use crate::model::carried::to_json;
+use crate::model::finalizers;
+use crate::model::machine::Machine;
+use crate::provider::instance::{Instance, InstanceStatus};
+use crate::provider::machine::{MachineContext, MachineProvider};
+use crate::provider::progress::Progress;
+use crate::runtime::controller::events::clipped;
+use crate::runtime::controller::reconciler::{Next, Reconciler, digest};
+use crate::syntax::names;
 
-const CONTROLLER_LABEL: &str = "machine.k8s.io/controller";
+pub(super) const CONTROLLER_LABEL: &str = "machine.k8s.io/controller";
 const INITIALIZERS: &str = "machine-controller.kubermatic.io/initializers";
 const VM_FINALIZER: &str = "machine-delete-finalizer";
 /// Only the Go controller adds this one.
@@ -28,123 +33,24 @@ const NODE_OWNER_LABEL: &str = "machine-controller/owned-by";
 /// How often a running VM is looked at, to replace one that was deleted elsewhere.
 const RESYNC: Duration = Duration::from_secs(600);
 
-/// Supplies what a Machine's VM runs at first boot. A fixed [`UserData`] is such a source.
-#[async_trait]
-pub trait UserDataSource: Send + Sync {
-    /// The user data for this Machine. It is asked for just before each attempt to create the VM.
-    async fn user_data(&self, context: &MachineContext, machine: &Machine) -> Result<UserData>;
+pub(super) struct MachineReconciler {
+    pub(super) client: Client,
+    pub(super) context: MachineContext,
+    pub(super) name: String,
+    pub(super) user_data: Arc<dyn UserDataSource>,
+    pub(super) providers: BTreeMap<String, Arc<dyn MachineProvider>>,
+    pub(super) hook: Option<Arc<dyn DeletionHook>>,
+    pub(super) poll_interval: Duration,
 }
 
-#[async_trait]
-impl UserDataSource for UserData {
-    async fn user_data(&self, _context: &MachineContext, _machine: &Machine) -> Result<UserData> {
-        Ok(self.clone())
-    }
-}
-
-/// Can hold a Machine's deletion, for instance until its Node is drained.
-#[async_trait]
-pub trait DeletionHook: Send + Sync {
-    /// Runs before every clean-up pass. While it waits or fails, the VM is left alone.
-    async fn before_delete(&self, context: &MachineContext, machine: &Machine) -> Result<Progress>;
-}
-
-/// Drives [`MachineProvider`]s for the Machines that carry its name, in all namespaces.
-///
-/// It adds `machine-delete-finalizer`, creates the VM, writes addresses and terminal errors to the
-/// status, and deletes the VM with the Machine. A terminal error stays until a VM exists.
-///
-/// It does **not drain Nodes**: do that in a [`DeletionHook`]. It deletes a Node only for a Machine that
-/// the Go controller left `machine-node-delete-finalizer` on.
-#[derive(Clone)]
-pub struct MachineController {
-    client: Client,
-    name: String,
-    user_data: Arc<dyn UserDataSource>,
-    providers: BTreeMap<String, Arc<dyn MachineProvider>>,
-    hook: Option<Arc<dyn DeletionHook>>,
-    poll_interval: Duration,
-    options: ControllerOptions,
-}
-
-impl MachineController {
-    /// A controller for the Machines whose label `machine.k8s.io/controller` equals `name`.
-    ///
-    /// Never share a name with a running Go controller: each VM would be built twice. The Go
-    /// controller's default name is the empty one, which takes the Machines without that label.
-    pub fn new(client: Client, name: impl Into<String>, user_data: impl UserDataSource + 'static) -> Self {
-        Self {
-            client,
-            name: name.into(),
-            user_data: Arc::new(user_data),
-            providers: BTreeMap::new(),
-            hook: None,
-            poll_interval: Duration::from_secs(10),
-            options: ControllerOptions::new(),
-        }
-    }
-
-    /// Registers a provider, in place of any of the same name. Machines of others are left alone.
-    #[must_use]
-    pub fn with_provider(mut self, provider: impl MachineProvider + 'static) -> Self {
-        self.providers.insert(provider.name().into(), Arc::new(provider));
-        self
-    }
-
-    /// Sets the hook that runs before a VM is deleted.
-    #[must_use]
-    pub fn with_deletion_hook(mut self, hook: impl DeletionHook + 'static) -> Self {
-        self.hook = Some(Arc::new(hook));
-        self
-    }
-
-    /// Sets how often a VM is looked at while it is being built or deleted (10 s).
-    #[must_use]
-    pub fn with_poll_interval(mut self, interval: Duration) -> Self {
-        self.poll_interval = interval.max(Duration::from_millis(10));
-        self
-    }
-
-    /// Sets the options. The worker name has no bearing on Machines.
-    #[must_use]
-    pub fn with_options(mut self, options: ControllerOptions) -> Self {
-        self.options = options;
-        self
-    }
-
-    /// Runs until `shutdown` resolves and the running passes have ended. Only a name that is no label
-    /// value is an error: whatever else fails is logged and retried.
-    pub async fn run(&self, shutdown: impl Future<Output = ()> + Send) -> Result<()> {
-        let mut config = Config::default();
-        if !self.name.is_empty() {
-            if !names::is_label_value(&self.name) {
-                return Err(Error::invalid(format!(
-                    "the machine controller's name {:?} is not a label value",
-                    self.name
-                )));
-            }
-            config = config.labels(&format!("{CONTROLLER_LABEL}={}", self.name));
-        }
-        let reconciler =
-            Machines { settings: self.clone(), context: MachineContext::new(self.client.clone()) };
-        drive(reconciler, (Api::all(self.client.clone()), config), Vec::new(), &self.options, shutdown).await;
-        Ok(())
-    }
-}
-
-struct Machines {
-    settings: MachineController,
-    context: MachineContext,
-}
-
-impl Machines {
+impl MachineReconciler {
     fn waiting(&self, on: impl Into<String>) -> Next {
-        Next::Waiting { on: on.into(), check_after: self.settings.poll_interval }
+        Next::Waiting { on: on.into(), check_after: self.poll_interval }
     }
 
     /// The context for one call that follows the reading of this Machine at once.
     fn context_knowing(&self, machine: &Machine) -> MachineContext {
-        let server = KubeUpdater::new(self.settings.client.clone());
+        let server = KubeUpdater::new(self.client.clone());
         MachineContext::detached(Arc::new(JustRead::new(server, machine)))
     }
 
@@ -153,23 +59,12 @@ impl Machines {
     }
 
     async fn build(&self, provider: &dyn MachineProvider, machine: &Machine) -> Result<Next> {
-        let (context, mut guarded) = (&self.context, machine.clone());
+        let mut guarded = machine.clone();
         finalizers::add(&mut guarded, VM_FINALIZER);
-        let machine = &context.updater().save(machine, &guarded).await?;
-        let instance = if let Some(instance) = provider.get(&self.context_knowing(machine), machine).await? {
-            instance
-        } else {
-            provider.validate(context, machine).await.map_err(|error| {
-                match (error.kind(), error.terminal_reason()) {
-                    (ErrorKind::Invalid, None) => {
-                        error.with_terminal_reason(TerminalReason::InvalidConfiguration)
-                    }
-                    _ => error,
-                }
-            })?;
-            provider
-                .create(context, machine, &self.settings.user_data.user_data(context, machine).await?)
-                .await?
+        let machine = &self.context.updater().save(machine, &guarded).await?;
+        let instance = match provider.get(&self.context_knowing(machine), machine).await? {
+            Some(instance) => instance,
+            None => self.create(provider, machine).await?,
         };
         let exists = !matches!(instance.status, InstanceStatus::Creating | InstanceStatus::Deleting);
         let has_error = !machine.status.error_reason.is_empty() || !machine.status.error_message.is_empty();
@@ -185,16 +80,41 @@ impl Machines {
         }
         Ok(match instance.status {
             InstanceStatus::Running if !instance.addresses.is_empty() => {
-                Next::After(RESYNC.max(self.settings.poll_interval))
+                Next::After(RESYNC.max(self.poll_interval))
             }
             _ if exists => self.waiting("the VM to run and show an address"),
             _ => self.waiting("the provider to finish with the VM"),
         })
     }
 
+    async fn create(&self, provider: &dyn MachineProvider, machine: &Machine) -> Result<Instance> {
+        match provider.validate(&self.context, machine).await {
+            Err(error) if error.kind() == ErrorKind::Invalid && error.terminal_reason().is_none() => {
+                return Err(error.with_terminal_reason(TerminalReason::InvalidConfiguration));
+            }
+            outcome => outcome?,
+        }
+        let user_data = self.user_data.user_data(&self.context, machine).await?;
+        provider.create(&self.context, machine, &user_data).await
+    }
+
+    async fn record_terminal_error(&self, machine: &Machine, error: &Error) {
+        let Some(reason) = error.terminal_reason() else { return };
+        let message = format!("{error:#}");
+        let record = |live: &mut Machine| {
+            if live.has_writable_status() {
+                live.status.error_reason = reason.to_string();
+                live.status.error_message = clipped(&message).into();
+            }
+        };
+        if let Err(unsaved) = self.edit(machine, record).await {
+            tracing::warn!("{unsaved:#}");
+        }
+    }
+
     async fn delete(&self, provider: &dyn MachineProvider, machine: &Machine) -> Result<Next> {
         if finalizers::has(machine, VM_FINALIZER) {
-            if let Some(hook) = &self.settings.hook
+            if let Some(hook) = &self.hook
                 && let Progress::Waiting { on, check_after } =
                     hook.before_delete(&self.context, machine).await?
             {
@@ -214,7 +134,7 @@ impl Machines {
     }
 
     async fn delete_nodes(&self, machine: &Machine) -> Result<()> {
-        let api = Api::<Node>::all(self.settings.client.clone());
+        let api = Api::<Node>::all(self.client.clone());
         let nodes = if let Some(node) =
             machine.status.node_ref.as_ref().filter(|node| names::is_subdomain(&node.name))
         {
@@ -232,15 +152,15 @@ impl Machines {
 }
 
 #[async_trait]
-impl Reconciler for Machines {
+impl Reconciler for MachineReconciler {
     type Object = Machine;
     const NAME: &'static str = "machine";
     const REPORTER: &'static str = "kkp-machine-controller";
 
     fn takes(&self, machine: &Machine) -> bool {
-        machine.labels().get(CONTROLLER_LABEL).map_or("", String::as_str) == self.settings.name
+        machine.labels().get(CONTROLLER_LABEL).map_or("", String::as_str) == self.name
             && machine.annotations().get(INITIALIZERS).is_none_or(String::is_empty)
-            && self.settings.providers.contains_key(machine.cloud_provider())
+            && self.providers.contains_key(machine.cloud_provider())
     }
 
     fn fingerprint(&self, machine: &Machine) -> u64 {
@@ -249,39 +169,15 @@ impl Reconciler for Machines {
 
     async fn reconcile(&self, cached: &Machine) -> Result<Next> {
         let live = found(self.context.updater().refresh(cached).await)?.filter(|live| self.takes(live));
-        let Some((provider, machine)) =
-            live.and_then(|live| Some((self.settings.providers.get(live.cloud_provider())?, live)))
-        else {
-            return Ok(Next::Idle);
-        };
+        let Some(machine) = live else { return Ok(Next::Idle) };
+        let Some(provider) = self.providers.get(machine.cloud_provider()) else { return Ok(Next::Idle) };
         let result = match machine.metadata.deletion_timestamp {
             Some(_) => self.delete(&**provider, &machine).await,
             None => self.build(&**provider, &machine).await,
         };
-        if let Err(error) = &result
-            && let Some(reason) = error.terminal_reason()
-        {
-            let message = format!("{error:#}");
-            // A status of the wrong type is carried as it is: writing ours would destroy it.
-            let record = |live: &mut Machine| {
-                if live.extra.get("status").is_none_or(|status| status.is_null() || status.is_object()) {
-                    (live.status.error_reason, live.status.error_message) =
-                        (reason.to_string(), clipped(&message).into());
-                }
-            };
-            if let Err(unsaved) = self.edit(&machine, record).await {
-                tracing::warn!("{unsaved:#}");
-            }
+        if let Err(error) = &result {
+            self.record_terminal_error(&machine, error).await;
         }
         result
-    }
-}
-
-impl fmt::Debug for MachineController {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("MachineController")
-            .field("name", &self.name)
-            .field("providers", &self.providers.keys())
-            .finish_non_exhaustive()
     }
 }

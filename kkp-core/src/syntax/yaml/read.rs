@@ -1,41 +1,56 @@
+//! Builds JSON values from the events of a YAML parser, within limits.
+
 use std::collections::HashMap;
 
 use granit_parser::{Event, Marker, Options, Parser, ScalarStyle, Tag};
 use serde_json::{Map, Value};
 
 use super::scalar::resolve;
-use crate::{Error, Result, text};
+use crate::error::{Error, Result};
+use crate::syntax::encoding::{decode, unbase64};
+use crate::syntax::size::{check_size, too_large};
 
 /// The least that a copied node costs in memory, which is what alias expansion is charged.
 const NODE_COST: usize = 64;
 
+/// How much input is taken.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
     /// The most bytes of input, and also the most that its aliases may expand to.
     pub size: usize,
+    /// The deepest nesting.
     pub depth: usize,
 }
 
 impl Limits {
+    /// This many bytes, and 128 levels.
     pub const fn of_size(size: usize) -> Self {
         Self { size, depth: 128 }
     }
 }
 
+/// One document of a file.
 #[derive(Debug)]
 pub struct Document {
+    /// The line on which it starts.
     pub line: usize,
+    /// Its content.
     pub value: Value,
 }
 
 /// Reads every document that is not empty. Errors give a position and quote nothing.
 pub fn read(input: &[u8], limits: Limits) -> Result<Vec<Document>> {
-    text::check_size(input.len(), limits.size)?;
-    let text = text::decode(input)?;
+    check_size(input.len(), limits.size)?;
+    let text = decode(input)?;
+    if text.contains('\0') {
+        return Err(Error::invalid(
+            "it has NUL bytes, like UTF-16 without a byte order mark: save the file as UTF-8",
+        ));
+    }
     // JSON may have tabs and surrogate pairs where YAML may not.
     if text.trim_start().starts_with(['{', '['])
         && let Ok(value) = serde_json::from_str::<Value>(&text)
-        && measure(&value).1 <= limits.depth
+        && measure(&value).depth <= limits.depth
     {
         return Ok(vec![Document { line: 1, value }]);
     }
@@ -69,8 +84,10 @@ enum Key {
     Merge,
 }
 
+/// A list or map whose end has not come yet.
 struct Open {
     value: Value,
+    /// In a map, the key whose value comes next.
     key: Option<Key>,
     anchor: usize,
     line: usize,
@@ -80,6 +97,7 @@ struct Builder {
     limits: Limits,
     open: Vec<Open>,
     anchors: HashMap<usize, Value>,
+    /// What anchors and aliases have cost so far.
     copied: usize,
     documents: Vec<Document>,
 }
@@ -120,10 +138,10 @@ impl Builder {
         Ok(())
     }
 
-    fn charge(&mut self, (cost, depth): (usize, usize)) -> Result<(), String> {
+    fn charge(&mut self, Extent { cost, depth }: Extent) -> Result<(), String> {
         self.copied = self.copied.saturating_add(cost);
         if self.copied > self.limits.size {
-            return Err(format!("with its aliases expanded, {}", text::too_large(self.limits.size)));
+            return Err(format!("with its aliases expanded, {}", too_large(self.limits.size)));
         }
         if self.open.len() + depth > self.limits.depth { Err(too_deep(self.limits)) } else { Ok(()) }
     }
@@ -149,15 +167,18 @@ impl Builder {
 }
 
 fn scalar(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Result<Value, String> {
-    let typed = match tag.map(|tag| tag.suffix_in_namespace("tag:yaml.org,2002:")) {
+    let may_be_typed = match tag.map(|tag| tag.suffix_in_namespace("tag:yaml.org,2002:")) {
         None => style == ScalarStyle::Plain,
         Some(Some(suffix)) if suffix == "binary" => {
-            let bytes = text::unbase64(text).ok_or("a !!binary value is not base64")?;
+            let bytes = unbase64(text).ok_or("a !!binary value is not base64")?;
             return Ok(String::from_utf8_lossy(&bytes).into());
         }
         Some(suffix) => matches!(suffix.as_deref(), Some("int" | "float" | "bool" | "null")),
     };
-    Ok(typed.then(|| resolve(text)).flatten().unwrap_or_else(|| Ok(text.into()))?)
+    match resolve(text) {
+        Some(typed) if may_be_typed => Ok(typed?),
+        _ => Ok(text.into()),
+    }
 }
 
 fn key_text(key: Value) -> Result<String, String> {
@@ -178,16 +199,29 @@ fn merge(fields: &mut Map<String, Value>, source: Value) -> Result<(), String> {
     Ok(())
 }
 
-/// A value's cost in bytes, and its depth.
-fn measure(value: &Value) -> (usize, usize) {
-    let add = |(cost, depth): (usize, usize), (key, child): (usize, &Value)| {
-        let (child_cost, child_depth) = measure(child);
-        (cost + key + child_cost, depth.max(child_depth + 1))
-    };
+/// How much a value takes up.
+#[derive(Clone, Copy)]
+struct Extent {
+    /// In bytes of memory, roughly.
+    cost: usize,
+    depth: usize,
+}
+
+impl Extent {
+    const EMPTY_COLLECTION: Self = Self { cost: NODE_COST, depth: 1 };
+
+    fn with_entry(self, key: &str, value: &Value) -> Self {
+        let entry = measure(value);
+        Self { cost: self.cost + key.len() + entry.cost, depth: self.depth.max(entry.depth + 1) }
+    }
+}
+
+fn measure(value: &Value) -> Extent {
+    let empty = Extent::EMPTY_COLLECTION;
     match value {
-        Value::Array(items) => items.iter().map(|item| (0, item)).fold((NODE_COST, 1), add),
-        Value::Object(fields) => fields.iter().map(|(key, item)| (key.len(), item)).fold((NODE_COST, 1), add),
-        Value::String(text) => (NODE_COST + text.len(), 0),
-        _ => (NODE_COST, 0),
+        Value::Array(items) => items.iter().fold(empty, |sum, item| sum.with_entry("", item)),
+        Value::Object(fields) => fields.iter().fold(empty, |sum, (key, item)| sum.with_entry(key, item)),
+        Value::String(text) => Extent { cost: NODE_COST + text.len(), depth: 0 },
+        _ => Extent { cost: NODE_COST, depth: 0 },
     }
 }

@@ -24,8 +24,8 @@ pub(super) fn resolve(text: &str) -> Option<Result<Value, &'static str>> {
 
 /// After a leading dot, Go takes an underscore only between two digits.
 fn without_separators(text: &str) -> Option<String> {
-    let (parts, is_digit): (Vec<_>, _) =
-        (text.split('_').collect(), |character: char| character.is_ascii_digit());
+    let parts: Vec<_> = text.split('_').collect();
+    let is_digit = |character: char| character.is_ascii_digit();
     let is_between_digits = |pair: &[&str]| pair[0].ends_with(is_digit) && pair[1].starts_with(is_digit);
     parts.windows(2).all(is_between_digits).then(|| parts.concat())
 }
@@ -57,4 +57,29 @@ fn float(text: &str) -> Option<Value> {
     // Go's JSON writes a whole float without a fraction, so `10.0` fits an integer field.
     let whole = (number.fract() == 0.0).then(|| format!("{number:.0}").parse::<i64>().ok()).flatten();
     whole.map(Value::from).or_else(|| Number::from_f64(number).map(Value::Number))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::resolve;
+
+    #[test]
+    fn a_plain_scalar_means_what_it_does_in_go() {
+        for (text, value) in [
+            ("Off", json!(false)),
+            ("~", json!(null)),
+            ("010", json!(8)),
+            ("089", json!(89)),
+            ("-0x1f", json!(-31)),
+            ("1_0.0", json!(10)),
+            (".5", json!(0.5)),
+        ] {
+            assert_eq!(resolve(text), Some(Ok(value)), "{text}");
+        }
+        for text in ["yEs", "1.2.3", "._5", "0x", "2001-02-03"] {
+            assert_eq!(resolve(text), None, "{text}");
+        }
+    }
 }

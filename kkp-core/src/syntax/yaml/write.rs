@@ -9,6 +9,7 @@ use super::scalar::resolve;
 /// YAML allows an implicit key 1024 characters.
 const LONGEST_SIMPLE_KEY: usize = 1000;
 
+/// One document.
 pub fn write(value: &Value) -> String {
     let mut out = String::new();
     node(&mut out, value, 0);

@@ -19,6 +19,7 @@ use aws_smithy_runtime_api::client::orchestrator::{HttpRequest, HttpResponse};
 use aws_smithy_runtime_api::client::result::ConnectorError;
 use aws_smithy_types::body::SdkBody;
 use http_body_util::{BodyExt, Limited};
+use kkp_core::__private::syntax::{encoding, size};
 use kkp_core::{Error, ErrorKind, Result};
 use object_store::CredentialProvider;
 use object_store::aws::AwsCredential;
@@ -63,8 +64,8 @@ impl Profile {
             if let Some(path) =
                 settings.variable(variable).map(PathBuf::from).or_else(in_home).filter(|path| path.exists())
             {
-                let bytes = kkp_core::__private::text::read_file(&path, settings.limits.size)?;
-                files = files.with_contents(kind, kkp_core::__private::text::decode(&bytes)?);
+                let bytes = size::read_file(&path, settings.limits.size)?;
+                files = files.with_contents(kind, encoding::decode(&bytes)?);
             }
         }
         let (connector, named) =

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use kkp_core::__private::syntax::names;
 use kkp_core::{Error, ErrorKind, Result};
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as Key};
 use object_store::client::{HttpRequestBody, HttpService};
@@ -76,7 +77,7 @@ fn region<'a>(settings: &'a Settings, variables: &[&str]) -> Result<&'a str> {
 fn aws_url(bucket: &str, region: &str) -> String {
     let host =
         format!("s3.dualstack.{region}.amazonaws.com{}", if region.starts_with("cn-") { ".cn" } else { "" });
-    if kkp_core::__private::names::is_label(bucket) {
+    if names::is_label(bucket) {
         format!("https://{bucket}.{host}")
     } else {
         format!("https://{host}/{bucket}")

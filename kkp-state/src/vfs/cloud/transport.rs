@@ -6,7 +6,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use http::{Response, StatusCode};
 use http_body_util::{BodyExt, Limited};
-use kkp_core::__private::{lock, text};
+use kkp_core::__private::sync::lock;
+use kkp_core::__private::syntax::size;
 use kkp_core::{Result, ensure_crypto_provider};
 use object_store::ClientOptions;
 use object_store::client::{
@@ -106,7 +107,7 @@ impl HttpService for Transport {
             let bounded =
                 Limited::new(body, limit).map_err(move |cause| match cause.downcast::<reqwest::Error>() {
                     Ok(cause) => HttpError::new(HttpErrorKind::Interrupted, cause.without_url()),
-                    Err(_) => HttpError::new(HttpErrorKind::Decode, text::too_large(limit)),
+                    Err(_) => HttpError::new(HttpErrorKind::Decode, size::too_large(limit)),
                 });
             return Ok(Response::from_parts(head, HttpResponseBody::new(bounded)));
         }

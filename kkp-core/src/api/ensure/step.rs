@@ -1,0 +1,71 @@
+//! Decides what it takes to make a stored object as desired. Nothing here does I/O.
+
+use kube::api::DynamicObject;
+use serde_json::Value;
+
+use super::desired::Desired;
+use crate::api::patch::conditional_diff;
+use crate::api::report::Outcome;
+use crate::model::carried::to_json;
+
+pub(super) enum Step {
+    Create,
+    Patch(Value),
+    Keep,
+    /// It differs, but may only ever be created.
+    KeepDrifted,
+}
+
+impl Step {
+    pub(super) fn needed(desired: &Desired, stored: Option<&DynamicObject>) -> Self {
+        let Some(stored) = stored else { return Self::Create };
+        if desired.create_only {
+            return if desired.is_within(stored) { Self::Keep } else { Self::KeepDrifted };
+        }
+        let before = to_json(stored);
+        conditional_diff(&before, &desired.laid_over(&before)).map_or(Self::Keep, Self::Patch)
+    }
+
+    pub(super) fn outcome(&self) -> Outcome {
+        match self {
+            Self::Create => Outcome::Created,
+            Self::Patch(_) => Outcome::Updated,
+            Self::Keep => Outcome::Unchanged,
+            Self::KeepDrifted => Outcome::Drifted,
+        }
+    }
+}
+
+/// What ensuring `desired` would do to `stored`.
+pub fn planned_outcome(desired: &Desired, stored: Option<&DynamicObject>) -> Outcome {
+    Step::needed(desired, stored).outcome()
+}
+
+#[cfg(test)]
+mod tests {
+    use k8s_openapi::api::core::v1::ConfigMap;
+    use kube::api::ApiResource;
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_step_follows_from_the_mode_and_what_is_stored() {
+        let object = |data| json!({"metadata": {"name": "settings"}, "data": data});
+        let replacing = Desired::from_json(ApiResource::erase::<ConfigMap>(&()), object(json!({"a": "1"})));
+        let merging = replacing.clone().merging("data");
+        let create_only = replacing.clone().create_only();
+        for (desired, stored, outcome) in [
+            (&replacing, None, Outcome::Created),
+            (&replacing, Some(json!({"a": "1"})), Outcome::Unchanged),
+            (&replacing, Some(json!({"a": "1", "b": "2"})), Outcome::Updated),
+            (&merging, Some(json!({"a": "1", "b": "2"})), Outcome::Unchanged),
+            (&merging, Some(json!({"a": "0"})), Outcome::Updated),
+            (&create_only, Some(json!({"a": "1", "b": "2"})), Outcome::Unchanged),
+            (&create_only, Some(json!({"a": "0"})), Outcome::Drifted),
+        ] {
+            let stored = stored.map(|data| serde_json::from_value(object(data)).unwrap());
+            assert_eq!(planned_outcome(desired, stored.as_ref()), outcome, "{stored:?}");
+        }
+    }
+}

@@ -1,0 +1,8 @@
+//! Reading and writing objects on an API server.
+
+pub(crate) mod conflict;
+pub mod ensure;
+pub(crate) mod patch;
+pub(crate) mod report;
+pub(crate) mod request;
+pub(crate) mod updater;

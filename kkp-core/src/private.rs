@@ -1,0 +1,46 @@
+//! What the `kkp` crates share with one another. It is no part of the API, which is why they pin one
+//! another's exact version.
+
+/// Building errors, and keeping secrets out of them.
+pub mod error {
+    pub use crate::error::{Violations, found, io_error, redact, redacted};
+}
+
+/// Reading what people write.
+pub mod syntax {
+    pub use crate::syntax::{duration, encoding, names, size, yaml};
+}
+
+/// Declaring lossless models, and working with their JSON.
+pub mod model {
+    pub use pastey::paste;
+    pub use serde;
+
+    pub use crate::model::carried::{
+        Field, check_field, check_types, join, member, take_field, to_json, write_field,
+    };
+    pub use crate::{__model as model, __resource as resource};
+}
+
+/// Remote calls: their deadlines, their repeats, and waiting for their effects.
+pub mod api {
+    pub use crate::api::conflict::ConflictRetries;
+    pub use crate::api::ensure::step::planned_outcome;
+    pub use crate::api::request::{call, call_within, concurrently, for_each_listed};
+    pub use crate::backoff::Backoff;
+    pub use crate::deadline::{DEFAULT_TIMEOUT, within};
+    pub use crate::{__ready as ready, __retry_on_conflict as retry_on_conflict};
+}
+
+/// Writing a controller.
+#[cfg(feature = "runtime")]
+pub mod runtime {
+    pub use crate::runtime::controller::driver::drive;
+    pub use crate::runtime::controller::index::Index;
+    pub use crate::runtime::controller::reconciler::{Dependency, Next, Reconciler, digest};
+}
+
+/// Sharing state between tasks.
+pub mod sync {
+    pub use crate::sync::lock;
+}

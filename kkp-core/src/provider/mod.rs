@@ -1,0 +1,7 @@
+//! The traits that a cloud implements, and what their methods take and return.
+
+pub(crate) mod cloud;
+mod forward;
+pub(crate) mod instance;
+pub(crate) mod machine;
+pub(crate) mod progress;
