@@ -1,19 +1,21 @@
 #![doc = include_str!("../README.md")]
 
-mod clients;
-mod csi;
-mod defaulting;
-mod infra;
-mod layout;
-mod pass;
-mod policies;
-mod provider;
-pub mod resources;
-mod token;
-mod validation;
+// The folders, from the bottom layer up. Each uses only those before it.
+mod spec;
 
-pub use csi::CSI_SECRET_NAME;
-pub use infra::InfraClient;
+mod desired;
+
+mod infra;
+
+mod csi;
+
+mod cloud;
+
+pub use cloud::{FINALIZER, KubevirtProvider};
+pub use csi::kubeconfig::{TokenKubeconfig, TokenLifetime};
+pub use csi::secret::CSI_SECRET_NAME;
+pub use desired::resources;
+pub use infra::client::InfraClient;
 pub use kkp_core::cluster::{CloudSpec, KubevirtCloudSpec};
 pub use kkp_core::kubeconfig::{Connection, KubeconfigLoader};
 pub use kkp_core::seed::KubevirtDatacenter;
@@ -22,5 +24,3 @@ pub use kkp_core::{
     Report, Result, Seed, async_trait, k8s_openapi, kube, secrecy, serde_json,
 };
 pub use kkp_credentials;
-pub use provider::{FINALIZER, KubevirtProvider};
-pub use token::{TokenKubeconfig, TokenLifetime};

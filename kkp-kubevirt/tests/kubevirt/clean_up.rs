@@ -1,3 +1,5 @@
+//! What clean-up deletes, spares and waits for.
+
 use kkp_core::{ErrorKind, Outcome};
 use kkp_kubevirt::{CloudProvider, FINALIZER};
 use kube::ResourceExt;

@@ -1,3 +1,5 @@
+//! A Cluster with a seed and an infra cluster, each behind a proxy.
+
 use std::collections::BTreeMap;
 use std::time::Duration;
 

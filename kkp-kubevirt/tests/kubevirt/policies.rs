@@ -1,3 +1,5 @@
+//! The NetworkPolicies of an infra namespace.
+
 use kkp_testkit::{ControlPlane, Fault, Rule};
 use serde_json::json;
 

@@ -1,3 +1,5 @@
+//! What a pass builds, repairs and leaves alone.
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use k8s_openapi::api::core::v1::Namespace;
 use kkp_core::{Outcome, Progress, finalizers};

@@ -1,3 +1,5 @@
+//! Token kubeconfigs.
+
 use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;

@@ -9,11 +9,12 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::layout::object;
+use crate::desired::build::object;
 
 /// The name of the Secret, in the Cluster's seed namespace, whose key `kubeconfig` the CSI driver reads.
 pub const CSI_SECRET_NAME: &str = "csi-infra-kubeconfig";
 
+/// The Secret without its content, to read or delete it.
 pub(crate) fn locator(namespace: &str) -> Desired {
     object::<Secret>(Some(namespace), CSI_SECRET_NAME, json!({}))
 }
@@ -22,8 +23,11 @@ pub(crate) fn locator(namespace: &str) -> Desired {
 pub(crate) fn desired(namespace: &str, kubeconfig: &SecretString, stored: Option<&DynamicObject>) -> Desired {
     let wanted = kubeconfig.expose_secret().as_bytes();
     let stored = stored.and_then(|secret| ByteString::deserialize(&secret.data["data"]["kubeconfig"]).ok());
-    let bytes = stored.filter(|stored| stored.0 == wanted || meaning(&stored.0) == meaning(wanted));
-    let data = json!({"kubeconfig": bytes.unwrap_or_else(|| ByteString(wanted.into()))});
+    let bytes = match stored {
+        Some(stored) if stored.0 == wanted || meaning(&stored.0) == meaning(wanted) => stored,
+        _ => ByteString(wanted.into()),
+    };
+    let data = json!({"kubeconfig": bytes});
     let content = json!({"metadata": {"labels": {"app": CSI_SECRET_NAME}}, "data": data});
     object::<Secret>(Some(namespace), CSI_SECRET_NAME, content).merging("data")
 }

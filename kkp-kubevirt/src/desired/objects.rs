@@ -1,4 +1,4 @@
-//! What a Cluster should have in the infra cluster. Nothing here does I/O.
+//! What a Cluster should have in the infra cluster.
 //!
 //! Objects that KKP writes too have exactly its content, or the two would overwrite each other.
 
@@ -7,18 +7,20 @@ use k8s_openapi::api::rbac::v1::{Role, RoleBinding};
 use kkp_core::ensure::Desired;
 use kkp_core::seed::KubevirtDatacenter;
 use kkp_core::{Cluster, Result};
-use kube::Resource;
-use kube::api::ApiResource;
-use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::resources::{DataVolume, VirtualMachineInstancetype, VirtualMachinePreference};
-use crate::{policies, validation};
+use super::build::{object, placed};
+use super::policies;
+use super::resources::{
+    DataVolume, VirtualMachineInstancePreset, VirtualMachineInstancetype, VirtualMachinePreference,
+};
+use crate::spec::read::{cloud_block, shared_namespace};
+use crate::spec::validation;
 
 /// The name of the CSI driver's account, Role, RoleBinding and token Secret.
-pub(crate) const CSI: &str = "kubevirt-csi";
+pub(crate) const CSI_NAME: &str = "kubevirt-csi";
 
-pub(crate) struct Layout {
+pub(crate) struct InfraObjects {
     pub(crate) namespace: Desired,
     pub(crate) account: Desired,
     pub(crate) role: Desired,
@@ -27,34 +29,13 @@ pub(crate) struct Layout {
     pub(crate) instancetypes: Vec<Desired>,
     pub(crate) preferences: Vec<Desired>,
     pub(crate) volumes: Vec<Desired>,
+    /// The annotation that marks a policy as this datacenter's.
     pub(crate) policy_owner: String,
+    /// Whether other Clusters use the namespace too.
     pub(crate) is_shared: bool,
 }
 
-/// The namespace that all of a datacenter's Clusters share, in namespaced mode.
-pub(crate) fn shared_namespace(datacenter: &KubevirtDatacenter) -> Option<&str> {
-    let mode = &datacenter.namespaced_mode;
-    mode.enabled.then(|| if mode.name.is_empty() { "kubevirt-workload" } else { &mode.name })
-}
-
-pub(crate) fn object<K: Resource<DynamicType = ()>>(
-    namespace: Option<&str>,
-    name: &str,
-    mut content: Value,
-) -> Desired {
-    content["metadata"]["name"] = name.into();
-    if let Some(namespace) = namespace {
-        content["metadata"]["namespace"] = namespace.into();
-    }
-    Desired::from_json(ApiResource::erase::<K>(&()), content)
-}
-
-pub(crate) fn placed<K: Resource<DynamicType = ()> + Serialize>(namespace: &str, mut object: K) -> Desired {
-    object.meta_mut().namespace = Some(namespace.into());
-    Desired::new(&object)
-}
-
-impl Layout {
+impl InfraObjects {
     /// `None` until `status.namespaceName` is set.
     pub(crate) fn of(
         datacenter: &KubevirtDatacenter,
@@ -67,8 +48,8 @@ impl Layout {
         }
         let namespace = shared_namespace(datacenter).unwrap_or(&cluster.status.namespace_name);
         let binding = json!({
-            "subjects": [{"kind": "ServiceAccount", "name": CSI, "namespace": namespace}],
-            "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": CSI},
+            "subjects": [{"kind": "ServiceAccount", "name": CSI_NAME, "namespace": namespace}],
+            "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": CSI_NAME},
         });
         let sizes = [2, 4, 8].into_iter().filter(|_| !datacenter.disable_default_instance_types);
         let instancetype = |cpus| {
@@ -76,12 +57,12 @@ impl Layout {
         };
         let preference =
             (!datacenter.disable_default_preferences).then(VirtualMachinePreference::sockets_advantage);
-        let volumes = validation::cloud_block(cluster)?.pre_allocated_data_volumes.iter();
+        let volumes = cloud_block(cluster)?.pre_allocated_data_volumes.iter();
         Ok(Some(Self {
             namespace: object::<Namespace>(None, namespace, json!({})),
-            account: object::<ServiceAccount>(Some(namespace), CSI, json!({})),
-            role: object::<Role>(Some(namespace), CSI, json!({"rules": csi_rules()})),
-            binding: object::<RoleBinding>(Some(namespace), CSI, binding),
+            account: object::<ServiceAccount>(Some(namespace), CSI_NAME, json!({})),
+            role: object::<Role>(Some(namespace), CSI_NAME, json!({"rules": csi_rules()})),
+            binding: object::<RoleBinding>(Some(namespace), CSI_NAME, binding),
             policies: policies::desired(datacenter, cluster, namespace, isolate_ingress),
             instancetypes: sizes.map(|cpus| placed(namespace, instancetype(cpus))).collect(),
             preferences: preference.into_iter().map(|preference| placed(namespace, preference)).collect(),
@@ -96,6 +77,16 @@ impl Layout {
         [vec![self.namespace], self.policies, access, self.instancetypes, self.preferences, self.volumes]
             .concat()
     }
+}
+
+/// The VMI presets of a namespace: copies of these templates, and the standard one.
+pub(crate) fn vmi_presets(namespace: &str, templates: Vec<VirtualMachineInstancePreset>) -> Vec<Desired> {
+    let standard = placed(namespace, VirtualMachineInstancePreset::standard());
+    let mut presets: Vec<_> =
+        templates.into_iter().map(|template| placed(namespace, template.copy())).collect();
+    presets.retain(|copy| copy.name() != standard.name());
+    presets.push(standard);
+    presets
 }
 
 fn csi_rules() -> Value {

@@ -12,14 +12,12 @@ use kube::api::{ApiResource, DynamicObject};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use crate::layout::shared_namespace;
+use crate::spec::read::{
+    EGRESS_ISOLATION_POLICY, IMPORTER_POLICY, INGRESS_ISOLATION_POLICY, has_default_policies,
+};
 
-const EGRESS_ISOLATION: &str = "cluster-isolation";
-const INGRESS_ISOLATION: &str = "cluster-isolation-ingress";
-const IMPORTER: &str = "allow-kubevirt-importer";
-const DEFAULTS: [&str; 3] = [EGRESS_ISOLATION, INGRESS_ISOLATION, IMPORTER];
-
-const MANAGED_BY: (&str, &str) = ("app.kubernetes.io/managed-by", "kkp-sdk");
+const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
+const SDK: &str = "kkp-sdk";
 /// Each datacenter that wants a policy has its own annotation, so that those sharing a namespace can
 /// come and go without overwriting one another.
 const OWNER_PREFIX: &str = "datacenter.kkp-sdk/";
@@ -39,54 +37,51 @@ pub(crate) fn owner_annotation(datacenter: &str) -> String {
 
 /// The owner annotations of a policy that the SDK wrote; none for anyone else's.
 pub(crate) fn owners(policy: &DynamicObject) -> Vec<&String> {
-    let ours = policy.labels().get(MANAGED_BY.0).is_some_and(|manager| manager == MANAGED_BY.1);
-    policy.annotations().keys().filter(|key| ours && key.starts_with(OWNER_PREFIX)).collect()
+    if policy.labels().get(MANAGED_BY).is_none_or(|manager| manager != SDK) {
+        return Vec::new();
+    }
+    policy.annotations().keys().filter(|key| key.starts_with(OWNER_PREFIX)).collect()
 }
 
-fn has_defaults(datacenter: &KubevirtDatacenter) -> bool {
-    shared_namespace(datacenter).is_none() && datacenter.enable_default_network_policies != Some(false)
-}
-
-/// With the defaults switched off, a custom policy may take the name of one.
-pub(crate) fn is_reserved(datacenter: &KubevirtDatacenter, name: &str) -> bool {
-    has_defaults(datacenter) && DEFAULTS.contains(&name)
-}
-
-pub(crate) fn desired(
+pub(super) fn desired(
     datacenter: &KubevirtDatacenter,
     cluster: &Cluster,
     namespace: &str,
     isolate_ingress: bool,
 ) -> Vec<Desired> {
-    let mut specs = Vec::new();
-    if has_defaults(datacenter) {
-        specs.push((
-            EGRESS_ISOLATION,
-            egress_isolation(&cluster.status.address.ip, &datacenter.dns_config.nameservers),
-        ));
-        if isolate_ingress {
-            specs.push((
-                INGRESS_ISOLATION,
-                json!({"policyTypes": ["Ingress"], "ingress": [{"from": [{"podSelector": {}}]}]}),
-            ));
-        }
-        let importer = json!({"app": "containerized-data-importer", "cdi.kubevirt.io": "importer"});
-        let repository =
-            json!({"namespaceSelector": {}, "podSelector": {"matchLabels": {"app": "image-repo"}}});
-        let spec = json!({"podSelector": {"matchLabels": importer}, "policyTypes": ["Egress"], "egress": [{"to": [repository]}]});
-        specs.push((IMPORTER, spec));
-    }
-    specs.extend(
-        datacenter.custom_network_policies.iter().map(|policy| (policy.name.as_str(), policy.spec.clone())),
-    );
     let owner = owner_annotation(&cluster.spec.cloud.dc);
-    let policy = |(name, spec)| {
-        let (labels, annotations) = (json!({MANAGED_BY.0: MANAGED_BY.1}), json!({&owner: "true"}));
-        let metadata =
-            json!({"name": name, "namespace": namespace, "labels": labels, "annotations": annotations});
+    let policy = |name: &str, spec: Value| {
+        let metadata = json!({
+            "name": name,
+            "namespace": namespace,
+            "labels": {MANAGED_BY: SDK},
+            "annotations": {&owner: "true"},
+        });
         Desired::from_json(resource(), json!({"metadata": metadata, "spec": as_stored(spec)}))
     };
-    specs.into_iter().map(policy).collect()
+    let mut policies = Vec::new();
+    if has_default_policies(datacenter) {
+        let egress = egress_isolation(&cluster.status.address.ip, &datacenter.dns_config.nameservers);
+        policies.push(policy(EGRESS_ISOLATION_POLICY, egress));
+        if isolate_ingress {
+            policies.push(policy(INGRESS_ISOLATION_POLICY, ingress_isolation()));
+        }
+        policies.push(policy(IMPORTER_POLICY, importer_access()));
+    }
+    for custom in &datacenter.custom_network_policies {
+        policies.push(policy(&custom.name, custom.spec.clone()));
+    }
+    policies
+}
+
+fn ingress_isolation() -> Value {
+    json!({"policyTypes": ["Ingress"], "ingress": [{"from": [{"podSelector": {}}]}]})
+}
+
+fn importer_access() -> Value {
+    let importer = json!({"app": "containerized-data-importer", "cdi.kubevirt.io": "importer"});
+    let repository = json!({"namespaceSelector": {}, "podSelector": {"matchLabels": {"app": "image-repo"}}});
+    json!({"podSelector": {"matchLabels": importer}, "policyTypes": ["Egress"], "egress": [{"to": [repository]}]})
 }
 
 fn egress_isolation(api_address: &str, nameservers: &[String]) -> Value {
@@ -134,5 +129,27 @@ fn drop_empty(value: &mut Value) {
             !(value.is_null() || *value == json!([]) || (key == "matchLabels" && *value == json!({})))
         }),
         _ => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_spec_gets_the_defaults_and_omissions_of_the_server() {
+        for (written, stored) in [
+            (json!({}), json!({"podSelector": {}, "policyTypes": ["Ingress"]})),
+            (
+                json!({"podSelector": {"matchLabels": {}}, "egress": []}),
+                json!({"podSelector": {}, "policyTypes": ["Ingress"]}),
+            ),
+            (
+                json!({"egress": [{"ports": [{"port": 53}]}]}),
+                json!({"podSelector": {}, "policyTypes": ["Ingress", "Egress"], "egress": [{"ports": [{"port": 53, "protocol": "TCP"}]}]}),
+            ),
+        ] {
+            assert_eq!(as_stored(written), stored);
+        }
     }
 }

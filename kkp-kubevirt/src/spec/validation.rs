@@ -5,31 +5,20 @@ use std::net::IpAddr;
 
 use k8s_openapi::api::networking::v1::NetworkPolicySpec;
 use kkp_core::__private::error::Violations;
-use kkp_core::__private::model::check_types;
 use kkp_core::__private::syntax::names::{LABEL_RULE, SUBDOMAIN_RULE, is_label, is_subdomain};
-use kkp_core::cluster::KubevirtCloudSpec;
 use kkp_core::seed::KubevirtDatacenter;
-use kkp_core::{Cluster, Datacenter, Error, Result};
+use kkp_core::{Cluster, Result};
 use kube::ResourceExt;
 use serde::Deserialize;
 
-use crate::{layout, policies};
-
-pub(crate) fn cloud_block(cluster: &Cluster) -> Result<&KubevirtCloudSpec> {
-    cluster.check_types()?;
-    let missing = || Error::invalid(format!("Cluster {} has no spec.cloud.kubevirt", cluster.name_any()));
-    cluster.spec.cloud.kubevirt.as_ref().ok_or_else(missing)
-}
-
-pub(crate) fn datacenter_block(datacenter: &Datacenter) -> Result<&KubevirtDatacenter> {
-    check_types(datacenter, "", "the datacenter")?;
-    datacenter.spec.kubevirt.as_ref().ok_or_else(|| Error::invalid("the datacenter has no spec.kubevirt"))
-}
+use super::quantity::bytes;
+use super::read::{cloud_block, is_default_policy, shared_namespace};
 
 pub(crate) fn check(datacenter: &KubevirtDatacenter, cluster: &Cluster) -> Result<()> {
     check_cluster(cluster)?;
-    let (mut found, mut names) = (Violations::default(), BTreeSet::new());
-    if layout::shared_namespace(datacenter).is_some_and(|name| !is_label(name)) {
+    let mut found = Violations::default();
+    let mut names = BTreeSet::new();
+    if shared_namespace(datacenter).is_some_and(|name| !is_label(name)) {
         found.invalid("spec.kubevirt.namespacedMode.name", LABEL_RULE);
     }
     for (index, server) in datacenter.dns_config.nameservers.iter().enumerate() {
@@ -41,7 +30,7 @@ pub(crate) fn check(datacenter: &KubevirtDatacenter, cluster: &Cluster) -> Resul
         let path = |field| format!("spec.kubevirt.customNetworkPolicies[{index}].{field}");
         if !is_subdomain(&policy.name) {
             found.invalid(path("name"), SUBDOMAIN_RULE);
-        } else if policies::is_reserved(datacenter, &policy.name) {
+        } else if is_default_policy(datacenter, &policy.name) {
             found.forbidden(path("name"), format!("{} is the name of a default policy", policy.name));
         } else if !names.insert(&policy.name) {
             found.duplicate(path("name"), format!("{} is listed twice", policy.name));
@@ -54,7 +43,8 @@ pub(crate) fn check(datacenter: &KubevirtDatacenter, cluster: &Cluster) -> Resul
 }
 
 fn check_cluster(cluster: &Cluster) -> Result<()> {
-    let (mut found, mut names) = (Violations::default(), BTreeSet::new());
+    let mut found = Violations::default();
+    let mut names = BTreeSet::new();
     for (index, volume) in cloud_block(cluster)?.pre_allocated_data_volumes.iter().enumerate() {
         let path = |field| format!("spec.cloud.kubevirt.preAllocatedDataVolumes[{index}].{field}");
         for (field, name) in [("name", &volume.name), ("storageClass", &volume.storage_class)] {
@@ -93,48 +83,21 @@ fn is_image_url(url: &str) -> bool {
         && !url.contains(char::is_control)
 }
 
-/// The approximate value of a Kubernetes quantity.
-fn bytes(quantity: &str) -> Option<f64> {
-    let quantity = quantity.strip_prefix('+').unwrap_or(quantity);
-    let (number, suffix) =
-        quantity.split_at(quantity.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(quantity.len()));
-    let power =
-        |units: [&str; 6]| units.iter().zip(1..).find_map(|(unit, power)| (*unit == suffix).then_some(power));
-    let scale =
-        match (power(["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"]), power(["k", "M", "G", "T", "P", "E"]), suffix) {
-            (Some(power), ..) => 1024_f64.powi(power),
-            (_, Some(power), _) => 1000_f64.powi(power),
-            (.., "") => 1.0,
-            (.., "m") => 0.001,
-            _ => 10_f64.powi(suffix.strip_prefix(['e', 'E'])?.parse().ok()?),
-        };
-    Some(number.parse::<f64>().ok()? * scale).filter(|bytes| bytes.is_finite())
-}
-
 #[cfg(test)]
 mod tests {
-    use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
-
-    use super::bytes;
+    use super::is_image_url;
 
     #[test]
-    fn quantities_follow_kubernetes() {
-        for (text, value) in
-            [("1Mi", 1_048_576.0), ("1.5Gi", 1_610_612_736.0), ("2M", 2e6), ("1e7", 1e7), ("12", 12.0)]
-        {
-            assert_eq!(bytes(text), Some(value), "{text}");
-        }
-        for text in ["", "Gi", "10GB", "10 Gi", "-1Gi", "1.2.3", "10gi", "1e999"] {
-            assert_eq!(bytes(text), None, "{text}");
-        }
-    }
-
-    proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
-        #[test]
-        fn no_text_is_a_negative_quantity(text in "[0-9.eEKMGi+é-]{0,8}") {
-            prop_assert!(bytes(&text).is_none_or(|bytes| bytes >= 0.0));
+    fn an_image_url_has_a_known_scheme_and_a_host() {
+        for (url, is_valid) in [
+            ("https://a/b.img", true),
+            ("GS://bucket/b", true),
+            ("ftp://a/b", false),
+            ("https:///b", false),
+            ("https://a b/c", false),
+            ("https://a/b\n", false),
+        ] {
+            assert_eq!(is_image_url(url), is_valid, "{url}");
         }
     }
 }

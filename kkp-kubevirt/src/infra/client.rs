@@ -1,3 +1,5 @@
+//! The client for one infra cluster.
+
 use std::fmt;
 use std::time::Duration;
 
@@ -7,11 +9,28 @@ use kkp_core::__private::syntax::names;
 use kkp_core::Result;
 use kkp_core::ensure::Ensurer;
 use kkp_core::kubeconfig::Connection;
+use kube::api::{ApiResource, DynamicObject};
 use kube::{Api, Client, Resource};
+
+/// How many objects of one kind a pass reads or writes at once.
+pub(crate) const PARALLEL_REQUESTS: usize = 8;
 
 /// A client for the cluster that runs KubeVirt, or for any cluster to issue token kubeconfigs on.
 ///
 /// It makes no discovery requests. Clones share their connections.
+///
+/// ```no_run
+/// use kkp_kubevirt::resources::DataVolume;
+/// use kkp_kubevirt::{InfraClient, KubeconfigLoader};
+///
+/// # async fn run(kubeconfig: &str) -> kkp_kubevirt::Result<()> {
+/// let infra = InfraClient::new(KubeconfigLoader::untrusted().load(kubeconfig)?).await?;
+/// let volume = infra.api::<DataVolume>("cluster-demo")?.get("base").await?;
+/// println!("{}", volume.status.phase);
+/// # Ok(()) }
+/// ```
+///
+/// A server that is down or slow is `Unavailable`, and credentials that it refuses are `Denied`.
 #[derive(Clone)]
 pub struct InfraClient {
     client: Client,
@@ -47,9 +66,12 @@ impl InfraClient {
         Ok(Api::namespaced(self.client.clone(), namespace))
     }
 
-    pub(crate) fn ensurer(&self, planning: bool) -> Ensurer {
-        let ensurer = Ensurer::new(self.client.clone()).with_timeout(self.timeout);
-        if planning { ensurer.planning() } else { ensurer }
+    pub(crate) fn ensurer(&self) -> Ensurer {
+        Ensurer::new(self.client.clone()).with_timeout(self.timeout)
+    }
+
+    pub(crate) fn dynamic_api(&self, namespace: &str, resource: &ApiResource) -> Api<DynamicObject> {
+        Api::namespaced_with(self.client.clone(), namespace, resource)
     }
 
     pub(crate) async fn call<T>(

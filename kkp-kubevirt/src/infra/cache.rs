@@ -7,12 +7,12 @@ use kkp_core::__private::sync::lock;
 use secrecy::{ExposeSecret, SecretString};
 use sha2::{Digest, Sha256};
 
-use crate::InfraClient;
+use super::client::InfraClient;
 
 type Fingerprint = [u8; 32];
 
 #[derive(Default)]
-pub(crate) struct Clients(Mutex<State>);
+pub(crate) struct ClientCache(Mutex<State>);
 
 #[derive(Default)]
 struct State {
@@ -24,13 +24,14 @@ fn fingerprint(kubeconfig: &SecretString) -> Fingerprint {
     Sha256::digest(kubeconfig.expose_secret()).into()
 }
 
-impl Clients {
+impl ClientCache {
     pub(crate) fn get(&self, kubeconfig: &SecretString) -> Option<InfraClient> {
         lock(&self.0).clients.get(&fingerprint(kubeconfig)).cloned()
     }
 
     pub(crate) fn keep(&self, cluster: &str, kubeconfig: &SecretString, client: InfraClient) -> InfraClient {
-        let (mut state, fingerprint) = (lock(&self.0), fingerprint(kubeconfig));
+        let fingerprint = fingerprint(kubeconfig);
+        let mut state = lock(&self.0);
         let client = state.clients.entry(fingerprint).or_insert(client).clone();
         let previous = state.by_cluster.insert(cluster.into(), fingerprint);
         state.release(previous.filter(|previous| *previous != fingerprint));

@@ -1,0 +1,95 @@
+//! What is to be done with one object of the infra cluster, and doing it.
+
+use kkp_core::__private::api::planned_outcome;
+use kkp_core::ensure::Desired;
+use kkp_core::{Change, ErrorKind, Outcome, Result};
+use kube::ResourceExt;
+use kube::api::{ApiResource, DynamicObject, Patch, PatchParams};
+use serde_json::json;
+
+use super::client::InfraClient;
+
+/// A line of the report, and the write that makes it true.
+pub(crate) struct Action {
+    pub(crate) change: Change,
+    write: Option<Write>,
+}
+
+enum Write {
+    Ensure { desired: Desired, stored: Option<DynamicObject>, may_lack_crd: bool },
+    Delete { resource: ApiResource, stored: DynamicObject },
+    RemoveAnnotation { resource: ApiResource, stored: DynamicObject, key: String },
+}
+
+impl Action {
+    pub(crate) fn none(change: Change) -> Self {
+        Self { change, write: None }
+    }
+
+    pub(crate) fn ensure(desired: &Desired, stored: Option<DynamicObject>) -> Self {
+        let change = desired.change(planned_outcome(desired, stored.as_ref()));
+        let write = change.is_write().then(|| Write::Ensure {
+            desired: desired.clone(),
+            stored,
+            may_lack_crd: false,
+        });
+        Self { change, write }
+    }
+
+    /// Skips the object if its kind turns out not to be installed.
+    pub(crate) fn if_installed(mut self) -> Self {
+        if let Some(Write::Ensure { may_lack_crd, .. }) = &mut self.write {
+            *may_lack_crd = true;
+        }
+        self
+    }
+
+    pub(crate) fn skip_missing_crd(desired: &Desired) -> Self {
+        Self::none(
+            desired.change(Outcome::Skipped(format!("{} is not installed", desired.resource().api_version))),
+        )
+    }
+
+    pub(crate) fn delete(resource: ApiResource, stored: DynamicObject) -> Self {
+        let change = change_of(&resource, &stored, Outcome::Deleted);
+        Self { change, write: Some(Write::Delete { resource, stored }) }
+    }
+
+    pub(crate) fn remove_annotation(resource: ApiResource, stored: DynamicObject, key: &str) -> Self {
+        let change = change_of(&resource, &stored, Outcome::Updated);
+        Self { change, write: Some(Write::RemoveAnnotation { resource, stored, key: key.into() }) }
+    }
+
+    /// Each write is conditional on what was read. The result says what was really done.
+    pub(crate) async fn apply(self, infra: &InfraClient) -> Result<Change> {
+        match self.write {
+            None => Ok(self.change),
+            Some(Write::Ensure { desired, stored, may_lack_crd }) => {
+                match infra.ensurer().converge(&desired, stored).await {
+                    Err(error) if may_lack_crd && error.kind() == ErrorKind::NotFound => {
+                        Ok(Self::skip_missing_crd(&desired).change)
+                    }
+                    outcome => Ok(outcome?.change),
+                }
+            }
+            Some(Write::Delete { resource, stored }) => {
+                infra.ensurer().delete_stored(&resource, &stored).await
+            }
+            Some(Write::RemoveAnnotation { resource, stored, key }) => {
+                let namespace = stored.namespace().unwrap_or_default();
+                let name = stored.name_any();
+                let metadata =
+                    json!({"resourceVersion": stored.resource_version(), "annotations": {key: null}});
+                let patch = Patch::Merge(json!({"metadata": metadata}));
+                let api = infra.dynamic_api(&namespace, &resource);
+                let action = format!("update {} {namespace}/{name}", resource.kind);
+                infra.call(action, api.patch(&name, &PatchParams::default(), &patch)).await?;
+                Ok(self.change)
+            }
+        }
+    }
+}
+
+fn change_of(resource: &ApiResource, stored: &DynamicObject, outcome: Outcome) -> Change {
+    Change::new(&resource.kind, stored.namespace().as_deref(), stored.name_any(), outcome)
+}
