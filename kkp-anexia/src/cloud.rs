@@ -1,3 +1,5 @@
+//! The cloud provider, which only checks the token.
+
 use async_trait::async_trait;
 use kkp_core::cluster::CredentialsReference;
 use kkp_core::{CloudContext, CloudProvider, Cluster, Error, Result};

@@ -1,6 +1,9 @@
+//! An Engine client's settings.
+
 use std::fmt;
 use std::time::Duration;
 
+use kkp_core::__private::api::Backoff;
 use url::Url;
 
 /// Where the Engine is, and how patient to be with it.
@@ -9,7 +12,7 @@ pub struct EngineConfig {
     pub(super) base_url: Option<Url>,
     pub(super) timeout: Duration,
     pub(super) retries: u32,
-    pub(super) backoff: (Duration, Duration),
+    pub(super) backoff: Backoff,
     pub(super) reply_limit: usize,
 }
 
@@ -19,7 +22,7 @@ impl Default for EngineConfig {
             base_url: None,
             timeout: Duration::from_secs(120),
             retries: 4,
-            backoff: (Duration::from_millis(500), Duration::from_secs(30)),
+            backoff: Backoff::new(Duration::from_millis(500), Duration::from_secs(30)),
             reply_limit: 16 << 20,
         }
     }
@@ -56,7 +59,7 @@ impl EngineConfig {
     /// A `Retry-After` header takes its place, also up to `longest`.
     #[must_use]
     pub fn with_backoff(mut self, first: Duration, longest: Duration) -> Self {
-        self.backoff = (first, longest);
+        self.backoff = Backoff::new(first, longest);
         self
     }
 

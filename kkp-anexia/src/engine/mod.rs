@@ -2,10 +2,12 @@
 //!
 //! It has been run against a simulator only, never against the live Engine.
 
+mod call;
 mod config;
 mod ids;
 mod replies;
 mod requests;
+mod system;
 mod transport;
 
 use std::fmt;
@@ -27,6 +29,7 @@ use secrecy::SecretString;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+pub(crate) use system::System;
 use transport::{Call, Repeat};
 pub(crate) use transport::{Transport, drop_nulls, was_refused};
 

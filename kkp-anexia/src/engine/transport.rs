@@ -5,88 +5,19 @@ use std::time::Duration;
 use jiff::Timestamp;
 use jiff::fmt::rfc2822::DateTimeParser;
 use kkp_core::__private::api::within;
-use kkp_core::__private::error::redact;
 use kkp_core::__private::syntax::size;
-use kkp_core::{Error, ErrorKind, Recovery, Result, ensure_crypto_provider};
+use kkp_core::{Error, ErrorKind, Recovery, Result};
 use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderValue, RETRY_AFTER};
-use reqwest::{Method, Response, redirect, retry};
+use reqwest::{Request, Response, StatusCode};
 use secrecy::{ExposeSecret, SecretString};
-use serde::de::DeserializeOwned;
 use serde_json::Value;
-use url::{Host, Url};
+use url::Url;
 
-use super::{EngineConfig, Task, TaskId};
+pub(super) use super::call::{Call, Repeat};
+use super::config::EngineConfig;
+use super::system::System;
 
 const LIVE_ENGINE: &str = "https://engine.anexia-it.com";
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Repeat {
-    Always,
-    /// Only after an answer that says that nothing was done.
-    IfRefused,
-    Never,
-}
-
-#[derive(Clone)]
-pub(super) struct Call {
-    action: String,
-    method: Method,
-    segments: Vec<String>,
-    query: Vec<(&'static str, String)>,
-    body: Option<Value>,
-    repeat: Repeat,
-    reads_reply: bool,
-}
-
-impl Call {
-    pub(super) fn get(action: impl Into<String>, prefix: &str, segments: &[&str]) -> Self {
-        let segments = prefix.split('/').chain(segments.iter().copied()).map(String::from).collect();
-        Self {
-            action: action.into(),
-            method: Method::GET,
-            segments,
-            query: Vec::new(),
-            body: None,
-            repeat: Repeat::Always,
-            reads_reply: true,
-        }
-    }
-
-    pub(super) fn write(self, method: Method, body: Option<Value>, repeat: Repeat) -> Self {
-        Self { method, body, repeat, ..self }
-    }
-
-    pub(super) fn ignoring_reply(self) -> Self {
-        Self { reads_reply: false, ..self }
-    }
-
-    /// An empty value is left out, since the Engine refuses some.
-    pub(super) fn query(mut self, name: &'static str, value: &str) -> Self {
-        self.query.extend((!value.is_empty()).then(|| (name, value.into())));
-        self
-    }
-
-    pub(super) fn decode<T: DeserializeOwned>(&self, reply: Value) -> Result<T> {
-        serde_json::from_value(reply).map_err(|_| self.unclear("the Engine's reply has an unexpected shape"))
-    }
-
-    pub(super) fn task_in(&self, reply: Task) -> Result<TaskId> {
-        Some(reply.id)
-            .filter(|id| !id.is_empty())
-            .ok_or_else(|| self.unclear("the Engine's reply names no task"))
-    }
-
-    fn unclear(&self, cause: &str) -> Error {
-        Error::new(ErrorKind::Unavailable, format!("cannot {}: {cause}", self.action))
-    }
-
-    /// The Engine's text without the token and user data, which it might echo.
-    pub(super) fn discreet(&self, text: &str, token: &SecretString) -> String {
-        let script = self.body.as_ref().and_then(|body| body["script"].as_str());
-        let secrets = [Some(token.expose_secret()), script].into_iter().flatten();
-        redact(text, secrets).chars().take(400).collect()
-    }
-}
 
 /// Whether an error proves that the Engine did nothing. After any other, it may have acted.
 pub(crate) fn was_refused(error: &Error) -> bool {
@@ -120,15 +51,15 @@ pub(super) fn checked_token(token: &SecretString) -> Result<SecretString> {
 }
 
 pub(crate) struct Transport {
-    http: reqwest::Client,
+    pub(crate) system: System,
     pub(super) base: Url,
     config: EngineConfig,
+    /// Held during a reservation: the Engine gives overlapping ones the same address.
     pub(super) reserving: tokio::sync::Mutex<()>,
 }
 
 impl Transport {
     pub(crate) fn new(config: EngineConfig) -> Result<Self> {
-        ensure_crypto_provider()?;
         let is_plain = |url: &Url| {
             url.username().is_empty()
                 && url.password().is_none()
@@ -140,40 +71,24 @@ impl Transport {
         let base = base.ok_or_else(|| {
             Error::invalid("the Engine's URL must be http or https, without a user, query or fragment")
         })?;
-        let mut builder = reqwest::Client::builder()
-            .redirect(redirect::Policy::none())
-            .retry(retry::never())
-            .user_agent(concat!("kkp-anexia/", env!("CARGO_PKG_VERSION")));
-        if base.scheme() == "http" {
-            // It needs no trust store, which is slow to load and may be missing.
-            builder = builder.tls_certs_only([]);
-        }
-        let is_loopback = match base.host() {
-            Some(Host::Ipv4(address)) => address.is_loopback(),
-            Some(Host::Ipv6(address)) => address.is_loopback(),
-            other => other == Some(Host::Domain("localhost")),
-        };
-        let http = if is_loopback { builder.no_proxy() } else { builder }.build();
-        let http = http.map_err(|cause| {
-            Error::new(ErrorKind::Unsupported, "cannot build an HTTP client").with_source(cause)
-        })?;
-        Ok(Self { http, base, config, reserving: tokio::sync::Mutex::default() })
+        Ok(Self { system: System::new(&base)?, base, config, reserving: tokio::sync::Mutex::default() })
     }
 
     pub(super) async fn send(&self, call: &Call, token: &SecretString) -> Result<Value> {
-        let ((mut pause, longest), mut retries) = (self.config.backoff, 0..self.config.retries);
+        let mut failures = 0;
         loop {
             let error = match within(self.config.timeout, self.attempt(call, token)).await.flatten() {
                 Ok(reply) => return Ok(reply),
                 Err(error) => error,
             };
-            let is_safe =
-                call.repeat == Repeat::Always || (call.repeat == Repeat::IfRefused && was_refused(&error));
             match error.recovery() {
-                Recovery::Retry { after } if is_safe && retries.next().is_some() => {
-                    let jitter = (pause / 1000).saturating_mul(getrandom::u32().unwrap_or_default() % 250);
-                    tokio::time::sleep(after.unwrap_or(pause.saturating_add(jitter)).min(longest)).await;
-                    pause = pause.saturating_mul(2);
+                Recovery::Retry { after }
+                    if may_repeat(call.repeat, &error) && failures < self.config.retries =>
+                {
+                    let own_pause =
+                        self.config.backoff.delay_given(failures, self.system.random().unwrap_or_default());
+                    tokio::time::sleep(after.unwrap_or(own_pause)).await;
+                    failures += 1;
                 }
                 _ => return Err(error.with_context(format_args!("cannot {}", call.action))),
             }
@@ -202,58 +117,41 @@ impl Transport {
         Ok(url)
     }
 
-    async fn attempt(&self, call: &Call, token: &SecretString) -> Result<Value> {
+    fn request(&self, call: &Call, token: &SecretString) -> Result<Request> {
         let mut authorization = HeaderValue::from_str(&format!("Token {}", token.expose_secret()))
             .map_err(|_| Error::invalid("the Anexia token is not fit for a header"))?;
         authorization.set_sensitive(true);
-        let mut request =
-            self.http.request(call.method.clone(), self.url(call)?).header(AUTHORIZATION, authorization);
-        request = request.header(ACCEPT, "application/json").header(CONTENT_TYPE, "application/json");
-        if let Some(body) = &call.body {
-            request = request.body(body.to_string());
-        }
-        let response = request.send().await.map_err(broken)?;
-        let (status, asked) = (response.status(), retry_after(&response));
+        let json = HeaderValue::from_static("application/json");
+        let mut request = Request::new(call.method.clone(), self.url(call)?);
+        request.headers_mut().extend([
+            (AUTHORIZATION, authorization),
+            (ACCEPT, json.clone()),
+            (CONTENT_TYPE, json),
+        ]);
+        *request.body_mut() = call.body.as_ref().map(|body| body.to_string().into());
+        Ok(request)
+    }
+
+    async fn attempt(&self, call: &Call, token: &SecretString) -> Result<Value> {
+        let response = self.system.send(self.request(call, token)?).await.map_err(broken)?;
+        let status = response.status();
+        let asked_delay = retry_after(&response, self.system.now());
         let body = self.read(response).await;
-        if status.is_success() {
-            let not_json = |_| {
-                Error::new(
-                    ErrorKind::Unavailable,
-                    format!("the Engine's reply is not JSON (HTTP {})", status.as_u16()),
-                )
-            };
-            return if call.reads_reply {
-                serde_json::from_slice(&body?).map(drop_nulls).map_err(not_json)
-            } else {
-                Ok(Value::Null)
-            };
+        if !status.is_success() {
+            let reasons = reasons_in(&body.unwrap_or_default());
+            let error = refusal(status, &call.discreet(&reasons, token));
+            return Err(match asked_delay {
+                Some(delay) => error.with_retry_after(delay.min(self.config.backoff.longest())),
+                None => error,
+            });
         }
-        let reply: Value = body.ok().and_then(|body| serde_json::from_slice(&body).ok()).unwrap_or_default();
-        let faults = reply["error"]["validation"]
-            .as_object()
-            .into_iter()
-            .flatten()
-            .map(|(field, fault)| format!("{field}: {fault}"));
-        let said: Vec<_> =
-            reply["error"]["message"].as_str().map(String::from).into_iter().chain(faults).collect();
-        let mut said =
-            Vec::from_iter(Some(call.discreet(&said.join("; "), token)).filter(|text| !text.is_empty()));
-        match status.as_u16() {
-            401 | 403 => said.push("check the Anexia token".into()),
-            300..=399 => said.push("redirects are not followed; check the Engine's URL".into()),
-            _ if said.is_empty() => said.push("its reply gives no reason".into()),
-            _ => {}
+        if !call.reads_reply {
+            return Ok(Value::Null);
         }
-        let message = format!("the Engine answered HTTP {status}: {}", said.join("; "));
-        let mut error = Error::from_http_status(status.as_u16(), message);
-        if status == 409 {
-            // It means "not ready yet" here.
-            error = error.with_kind(ErrorKind::Unavailable);
-        }
-        Err(match asked {
-            Some(delay) => error.with_retry_after(delay.min(self.config.backoff.1)),
-            None => error,
-        })
+        let not_json = format!("the Engine's reply is not JSON (HTTP {})", status.as_u16());
+        serde_json::from_slice(&body?)
+            .map(drop_nulls)
+            .map_err(|_| Error::new(ErrorKind::Unavailable, not_json))
     }
 
     async fn read(&self, mut response: Response) -> Result<Vec<u8>> {
@@ -276,9 +174,62 @@ fn broken(cause: reqwest::Error) -> Error {
     Error::new(ErrorKind::Unavailable, "the connection to the Engine failed").with_source(cause.without_url())
 }
 
-fn retry_after(response: &Response) -> Option<Duration> {
+fn may_repeat(repeat: Repeat, error: &Error) -> bool {
+    match repeat {
+        Repeat::Always => true,
+        Repeat::IfRefused => was_refused(error),
+        Repeat::Never => false,
+    }
+}
+
+fn retry_after(response: &Response, now: Timestamp) -> Option<Duration> {
     let text = response.headers().get(RETRY_AFTER)?.to_str().ok()?.trim();
-    let until =
-        || DateTimeParser::new().parse_timestamp(text).ok()?.duration_since(Timestamp::now()).try_into().ok();
-    text.parse().ok().map(Duration::from_secs).or_else(until)
+    if let Ok(seconds) = text.parse() {
+        return Some(Duration::from_secs(seconds));
+    }
+    DateTimeParser::new().parse_timestamp(text).ok()?.duration_since(now).try_into().ok()
+}
+
+/// What an error reply says, which may be nothing.
+fn reasons_in(body: &[u8]) -> String {
+    let reply: Value = serde_json::from_slice(body).unwrap_or_default();
+    let mut reasons = Vec::from_iter(reply["error"]["message"].as_str().map(String::from));
+    for (field, fault) in reply["error"]["validation"].as_object().into_iter().flatten() {
+        reasons.push(format!("{field}: {fault}"));
+    }
+    reasons.join("; ")
+}
+
+fn refusal(status: StatusCode, reasons: &str) -> Error {
+    let advice = match status.as_u16() {
+        401 | 403 => "check the Anexia token",
+        300..=399 => "redirects are not followed; check the Engine's URL",
+        _ if reasons.is_empty() => "its reply gives no reason",
+        _ => "",
+    };
+    let parts: Vec<_> = [reasons, advice].into_iter().filter(|part| !part.is_empty()).collect();
+    let error = Error::from_http_status(
+        status.as_u16(),
+        format!("the Engine answered HTTP {status}: {}", parts.join("; ")),
+    );
+    // It means "not ready yet" here.
+    if status == StatusCode::CONFLICT { error.with_kind(ErrorKind::Unavailable) } else { error }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_clear_refusal_proves_that_the_engine_did_nothing() {
+        for (status, is_refused) in
+            [(400, true), (409, true), (429, true), (408, false), (499, false), (500, false), (302, false)]
+        {
+            assert_eq!(
+                was_refused(&refusal(StatusCode::from_u16(status).unwrap(), "")),
+                is_refused,
+                "{status}"
+            );
+        }
+    }
 }

@@ -2,28 +2,28 @@
 
 use std::net::IpAddr;
 
-use getrandom::SysRng;
-use getrandom::rand_core::UnwrapErr;
 use kkp_core::__private::error::{Violations, redacted};
 use kkp_core::machine::UserData;
 use kkp_core::{Error, ErrorKind, Machine, Result};
 use kkp_credentials::config_var::{ConfigVarResolver, ConfigVarString};
 use kube::ResourceExt;
 use secrecy::{ExposeSecret, SecretString};
-use ssh_key::private::RsaKeypair;
-use ssh_key::public::RsaPublicKey;
 
-use crate::EngineClient;
-use crate::engine::{Disk, LocationId, Nic, PrefixId, ProvisionRequest, VlanId};
+use crate::engine::{Disk, EngineClient, LocationId, Nic, PrefixId, ProvisionRequest, System, VlanId};
 use crate::spec::{AnexiaSpec, PATH, subject};
 
 pub(super) struct Order {
     pub(super) location: LocationId,
-    pub(super) networks: Vec<(VlanId, Vec<PrefixId>)>,
+    pub(super) networks: Vec<Network>,
     request: ProvisionRequest,
     has_key: bool,
     /// What came from Secrets. A reference with the wrong key can put the token in any field.
     hidden: Vec<SecretString>,
+}
+
+pub(super) struct Network {
+    pub(super) vlan: VlanId,
+    pub(super) prefixes: Vec<PrefixId>,
 }
 
 /// Collects the faults of all references, but gives up at one that a retry may cure.
@@ -34,21 +34,61 @@ struct Resolving<'a> {
 }
 
 impl Resolving<'_> {
+    async fn required(&mut self, key: &str, var: &ConfigVarString) -> Result<String> {
+        let text = self.resolve(key, var).await?;
+        if text.as_ref().is_some_and(String::is_empty) {
+            self.found.required(format!("{PATH}.{key}"), "resolves to nothing");
+        }
+        Ok(text.unwrap_or_default())
+    }
+
+    async fn optional(&mut self, key: &str, var: &ConfigVarString) -> Result<String> {
+        Ok(self.resolve(key, var).await?.unwrap_or_default())
+    }
+
+    /// `None` for a reference that cannot be followed.
+    ///
     /// Identifiers and names have no white space around them, so a file's last line break is dropped.
-    async fn text(&mut self, key: &str, var: &ConfigVarString, is_required: bool) -> Result<String> {
+    async fn resolve(&mut self, key: &str, var: &ConfigVarString) -> Result<Option<String>> {
         match self.resolver.string(var).await {
-            Ok(text) if is_required && text.expose_secret().trim().is_empty() => {
-                self.found.required(format!("{PATH}.{key}"), "resolves to nothing");
-            }
             Ok(text) => {
                 let text = text.expose_secret().trim();
-                self.hidden.extend(var.secret_key_ref.as_ref().map(|_| text.into()));
-                return Ok(text.into());
+                if var.secret_key_ref.is_some() {
+                    self.hidden.push(text.into());
+                }
+                Ok(Some(text.into()))
             }
-            Err(error) if error.kind() == ErrorKind::Unavailable => return Err(error),
-            Err(error) => self.found.invalid(format!("{PATH}.{key}"), error.to_string()),
+            Err(error) if error.kind() == ErrorKind::Unavailable => Err(error),
+            Err(error) => {
+                self.found.invalid(format!("{PATH}.{key}"), error.to_string());
+                Ok(None)
+            }
         }
-        Ok(String::new())
+    }
+
+    async fn disks(&mut self, spec: &AnexiaSpec) -> Result<Vec<Disk>> {
+        let mut disks = Vec::new();
+        for (index, disk) in spec.disks.iter().enumerate() {
+            let kind =
+                self.optional(&format!("disks[{index}].performanceType"), &disk.performance_type).await?;
+            disks.push(Disk::new(disk.size_gb).with_type(kind));
+        }
+        Ok(disks)
+    }
+
+    async fn networks(&mut self, spec: &AnexiaSpec) -> Result<Vec<Network>> {
+        let mut networks = Vec::new();
+        for (index, network) in spec.networks.iter().enumerate() {
+            let mut prefixes = Vec::new();
+            for (slot, prefix) in network.prefixes.iter().enumerate() {
+                prefixes.push(
+                    self.optional(&format!("networks[{index}].prefixes[{slot}]"), prefix).await?.into(),
+                );
+            }
+            let vlan = self.required(&format!("networks[{index}].vlan"), &network.vlan).await?.into();
+            networks.push(Network { vlan, prefixes });
+        }
+        Ok(networks)
     }
 }
 
@@ -60,33 +100,15 @@ impl Order {
         engine: &EngineClient,
     ) -> Result<Self> {
         let mut vars = Resolving { resolver, found: Violations::default(), hidden: Vec::new() };
-        let location = LocationId::from(vars.text("locationID", &spec.location, true).await?);
-        let template = vars.text("templateID", &spec.template.id, false).await?;
+        let location = LocationId::from(vars.required("locationID", &spec.location).await?);
+        let template = vars.optional("templateID", &spec.template.id).await?;
         let mut by_name = None;
         if template.is_empty() {
-            by_name = Some((
-                vars.text("template", &spec.template.name, true).await?,
-                vars.text("templateBuild", &spec.template.build, false).await?,
-            ));
+            let name = vars.required("template", &spec.template.name).await?;
+            by_name = Some((name, vars.optional("templateBuild", &spec.template.build).await?));
         }
-        let (mut disks, mut networks) = (Vec::new(), Vec::new());
-        for (index, disk) in spec.disks.iter().enumerate() {
-            disks.push(Disk::new(disk.size_gb).with_type(
-                vars.text(&format!("disks[{index}].performanceType"), &disk.performance_type, false).await?,
-            ));
-        }
-        for (index, network) in spec.networks.iter().enumerate() {
-            let mut prefixes = Vec::new();
-            for (slot, prefix) in network.prefixes.iter().enumerate() {
-                prefixes.push(
-                    vars.text(&format!("networks[{index}].prefixes[{slot}]"), prefix, false).await?.into(),
-                );
-            }
-            networks.push((
-                vars.text(&format!("networks[{index}].vlan"), &network.vlan, true).await?.into(),
-                prefixes,
-            ));
-        }
+        let mut disks = vars.disks(spec).await?.into_iter();
+        let networks = vars.networks(spec).await?;
         vars.found.finish(subject(machine))?;
 
         let template = match by_name {
@@ -96,7 +118,7 @@ impl Order {
             }
             None => template.into(),
         };
-        let (mut disks, class) = (disks.into_iter(), spec.cpu_performance_type.as_str());
+        let class = spec.cpu_performance_type.as_str();
         let boot = disks.next().ok_or_else(|| Error::invalid("the spec has no disk"))?;
         let request = ProvisionRequest::new(
             location.clone(),
@@ -108,10 +130,8 @@ impl Order {
         )
         .with_cpu_performance_type(if class.is_empty() { "performance" } else { class })
         .with_dns_servers(spec.dns_servers.iter().copied());
-        let request = spec
-            .ssh_public_keys
-            .iter()
-            .fold(disks.fold(request, ProvisionRequest::with_disk), ProvisionRequest::with_ssh_key);
+        let request = disks.fold(request, ProvisionRequest::with_disk);
+        let request = spec.ssh_public_keys.iter().fold(request, ProvisionRequest::with_ssh_key);
         Ok(Self {
             location,
             networks,
@@ -131,24 +151,15 @@ impl Order {
         &self,
         addresses: &[Vec<IpAddr>],
         user_data: &UserData,
+        system: &System,
     ) -> Result<ProvisionRequest> {
         let nics = self
             .networks
             .iter()
             .zip(addresses)
-            .map(|((vlan, _), addresses)| Nic::new(vlan.clone(), addresses.iter().copied()));
+            .map(|(network, addresses)| Nic::new(network.vlan.clone(), addresses.iter().copied()));
         let request =
             nics.fold(self.request.clone(), ProvisionRequest::with_nic).with_user_data(user_data.clone());
-        Ok(if self.has_key { request } else { request.with_ssh_key(throw_away_key().await?) })
+        Ok(if self.has_key { request } else { request.with_ssh_key(system.throw_away_key().await?) })
     }
-}
-
-/// The Engine wants a key or a password. RSA 2048 is the kind known to work; the private half is dropped.
-async fn throw_away_key() -> Result<String> {
-    let generate = || {
-        ssh_key::PublicKey::from(RsaPublicKey::from(RsaKeypair::random(&mut UnwrapErr(SysRng), 2048)?))
-            .to_openssh()
-    };
-    let key = tokio::task::spawn_blocking(generate).await.ok().and_then(Result::ok);
-    key.ok_or_else(|| Error::new(ErrorKind::Unavailable, "cannot generate a throw-away SSH key"))
 }

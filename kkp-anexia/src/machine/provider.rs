@@ -1,13 +1,4 @@
-//! The machine provider.
-
-mod create;
-mod delete;
-mod ledger;
-mod observe;
-mod order;
-mod record;
-mod remains;
-mod search;
+//! The machine provider's settings, and the order of the steps in each of its calls.
 
 use std::fmt;
 use std::sync::Arc;
@@ -18,14 +9,15 @@ use kkp_core::__private::api::within;
 use kkp_core::machine::{Instance, InstanceStatus, MachineContext, TerminalReason, UserData};
 use kkp_core::{Error, ErrorKind, Machine, MachineProvider, Progress, Recovery, Result};
 use kkp_credentials::config_var::ConfigVarResolver;
-use ledger::Ledger;
-use observe::{Pass, judged};
-use order::Order;
 use secrecy::ExposeSecret;
 
-use crate::engine::Transport;
+use super::decide::terminal_unless_transient;
+use super::order::Order;
+use super::status::attempt::RESERVATION;
+use super::status::store::StatusStore;
+use super::steps::pass::Pass;
+use crate::engine::{EngineClient, EngineConfig, Transport};
 use crate::spec::{self, PATH, subject};
-use crate::{EngineClient, EngineConfig};
 
 const TOKEN_VARIABLE: &str = "ANEXIA_TOKEN";
 
@@ -38,7 +30,11 @@ const TOKEN_VARIABLE: &str = "ANEXIA_TOKEN";
 /// that has the Machine's exact name and shows an address reserved for it. Each such attempt stays on
 /// record, so that clean-up also deletes a VM that appeared late.
 ///
-/// Give the Machine a finalizer before you call `create`, as the machine controller does.
+/// Give the Machine a finalizer before you call `create`, as the machine controller does. The
+/// [crate's page](crate) has an example.
+///
+/// An error with a [`terminal_reason`](Error::terminal_reason) needs somebody's attention. `Unavailable` is
+/// retried, and after a `Conflict` another process has acted on the Machine, so ask again.
 #[derive(Clone)]
 pub struct AnexiaMachineProvider {
     resolver: ConfigVarResolver,
@@ -56,7 +52,7 @@ impl AnexiaMachineProvider {
         Ok(Self {
             resolver: resolver.into(),
             transport,
-            grace: record::RESERVATION,
+            grace: RESERVATION,
             poll_interval: Duration::from_secs(10),
         })
     }
@@ -136,35 +132,42 @@ impl AnexiaMachineProvider {
     async fn order(&self, machine: &Machine) -> Result<Order> {
         let checked = async {
             let (spec, mut found) = spec::parse(machine);
-            found.0.extend(
-                machine
-                    .check_types()
-                    .err()
+            // Parsing has reported those of the provider's own settings.
+            if let Err(wrong_types) = machine.check_types() {
+                let others = wrong_types
+                    .violations()
                     .iter()
-                    .flat_map(Error::violations)
-                    .filter(|fault| !fault.path.starts_with("spec.providerSpec.value."))
-                    .cloned(),
-            );
-            if !spec::is_set(&spec.token)
-                && self.resolver.string_or_env(&spec.token, TOKEN_VARIABLE).await?.expose_secret().is_empty()
-            {
-                found.required(
-                    format!("{PATH}.token"),
-                    format!("is required, unless the resolver sees the variable {TOKEN_VARIABLE}"),
-                );
+                    .filter(|fault| !fault.path.starts_with("spec.providerSpec.value."));
+                found.0.extend(others.cloned());
+            }
+            if !spec::is_set(&spec.token) {
+                let fallback = self.resolver.string_or_env(&spec.token, TOKEN_VARIABLE).await?;
+                if fallback.expose_secret().is_empty() {
+                    found.required(
+                        format!("{PATH}.token"),
+                        format!("is required, unless the resolver sees the variable {TOKEN_VARIABLE}"),
+                    );
+                }
             }
             found.finish(subject(machine))?;
             Order::resolve(&spec, machine, &self.resolver, &self.engine(machine).await?).await
         };
-        checked.await.map_err(|error| judged(error, TerminalReason::InvalidConfiguration))
+        checked.await.map_err(|error| terminal_unless_transient(error, TerminalReason::InvalidConfiguration))
     }
 
-    async fn pass<'a>(&'a self, ledger: Ledger<'a>, reason: TerminalReason) -> Result<Pass<'a>> {
+    async fn pass<'a>(&'a self, status: StatusStore<'a>, reason: TerminalReason) -> Result<Pass<'a>> {
         let engine = self
-            .engine(&ledger.machine)
+            .engine(&status.machine)
             .await
-            .map_err(|error| judged(error, TerminalReason::InvalidConfiguration))?;
-        Ok(Pass { ledger, engine, resolver: &self.resolver, grace: self.grace, reason })
+            .map_err(|error| terminal_unless_transient(error, TerminalReason::InvalidConfiguration))?;
+        Ok(Pass {
+            status,
+            engine,
+            system: &self.transport.system,
+            resolver: &self.resolver,
+            grace: self.grace,
+            reason,
+        })
     }
 }
 
@@ -179,11 +182,11 @@ impl MachineProvider for AnexiaMachineProvider {
     }
 
     async fn get(&self, context: &MachineContext, machine: &Machine) -> Result<Option<Instance>> {
-        let ledger = Ledger::open(context, machine).await?;
-        if ledger.record.is_blank() {
+        let status = StatusStore::open(context, machine, &self.transport.system).await?;
+        if status.record.is_blank() {
             return Ok(None);
         }
-        self.pass(ledger, TerminalReason::CreateError).await?.observe().await
+        self.pass(status, TerminalReason::CreateError).await?.observe().await
     }
 
     async fn create(
@@ -192,37 +195,37 @@ impl MachineProvider for AnexiaMachineProvider {
         machine: &Machine,
         user_data: &UserData,
     ) -> Result<Instance> {
-        let ledger = Ledger::open(context, machine).await?;
-        if ledger.machine.metadata.deletion_timestamp.is_some() {
+        let status = StatusStore::open(context, machine, &self.transport.system).await?;
+        if status.machine.metadata.deletion_timestamp.is_some() {
             return Err(Error::new(
                 ErrorKind::Conflict,
                 format!("{} is being deleted: clean it up", subject(machine)),
             ));
         }
         // For a new Machine, every fault of the spec is reported together with a missing token.
-        let order = if ledger.record.is_blank() { Some(self.order(&ledger.machine).await?) } else { None };
-        let mut pass = self.pass(ledger, TerminalReason::CreateError).await?;
+        let order = if status.record.is_blank() { Some(self.order(&status.machine).await?) } else { None };
+        let mut pass = self.pass(status, TerminalReason::CreateError).await?;
         loop {
             match pass.observe().await? {
                 Some(instance) => return Ok(instance),
-                None if pass.ledger.record.vm.is_empty() => break,
+                None if pass.status.record.vm.is_empty() => break,
                 None => pass.retire_vm().await?,
             }
         }
         let order = match order {
             Some(order) => order,
-            None => self.order(&pass.ledger.machine).await?,
+            None => self.order(&pass.status.machine).await?,
         };
         pass.provision(&order, user_data).await?;
         Ok(Instance::new(InstanceStatus::Creating))
     }
 
     async fn clean_up(&self, context: &MachineContext, machine: &Machine) -> Result<Progress> {
-        let ledger = Ledger::open(context, machine).await?;
-        if ledger.record.is_blank() {
+        let status = StatusStore::open(context, machine, &self.transport.system).await?;
+        if status.record.is_blank() {
             return Ok(Progress::Done(()));
         }
-        self.pass(ledger, TerminalReason::DeleteError).await?.clean_up().await
+        self.pass(status, TerminalReason::DeleteError).await?.clean_up().await
     }
 }
 

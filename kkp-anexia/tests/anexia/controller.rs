@@ -1,3 +1,5 @@
+//! The provider under the machine controller.
+
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};

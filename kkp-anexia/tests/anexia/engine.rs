@@ -1,3 +1,5 @@
+//! The Engine client against the simulator.
+
 use std::time::Duration;
 
 use futures::TryStreamExt;

@@ -31,8 +31,7 @@ struct Rig {
 }
 
 impl Rig {
-    /// Nothing in the Engine takes time, so that each run makes the same requests in the same order, and
-    /// no pause of this process can make a search miss a VM.
+    /// Nothing in the Engine takes time, so that each run makes the same requests in the same order.
     async fn new(name: &str) -> Self {
         let (plane, engine) = (ControlPlane::shared().await.unwrap(), Sim::start().await.unwrap());
         engine.set_timing(|timing| (timing.task, timing.search_lag, timing.address_lag) = Default::default());
@@ -84,6 +83,7 @@ impl Rig {
 }
 
 #[derive(Clone, Debug)]
+#[expect(clippy::struct_excessive_bools, reason = "the sweep takes their combinations")]
 struct Case {
     step: Step,
     at_engine: bool,
@@ -93,11 +93,20 @@ struct Case {
     deleted: bool,
     /// Whether a hanging request is let through, instead of its caller being dropped.
     resumed: bool,
+    /// Whether a new VM shows late in searches, and its addresses later still.
+    lagging: bool,
 }
 
-async fn check((number, case): (usize, Case)) {
-    let rig = Rig::new(&format!("{:?}-{number}", case.step).to_lowercase()).await;
+/// Tells whether a search missed a VM that existed.
+async fn check((number, case): (usize, Case)) -> bool {
+    let mut rig = Rig::new(&format!("{:?}-{number}", case.step).to_lowercase()).await;
     rig.prepare(case.step).await;
+    if case.lagging {
+        rig.engine.set_timing(|timing| {
+            timing.search_lag = Duration::from_millis(500);
+            timing.address_lag = Duration::from_millis(700);
+        });
+    }
     let rule = Rule::new(case.fault.clone()).after(case.index);
     let trap = if case.at_engine {
         rig.engine.proxy().inject(rule)
@@ -120,6 +129,11 @@ async fn check((number, case): (usize, Case)) {
         assert_eq!(error.terminal_reason(), None, "{case:?}: {error}");
     }
     drop(attempt);
+    let has_vm = !rig.engine.vms().is_empty();
+    if has_vm {
+        // However long this process is paused, the lag stays below the grace period.
+        rig.provider = provider(&rig.engine, PATIENCE);
+    }
 
     if case.step == Step::Create && !case.deleted {
         rig.finish_creating().await;
@@ -128,6 +142,9 @@ async fn check((number, case): (usize, Case)) {
     rig.mark_deleted().await;
     rig.provider.clean_up_and_wait(&rig.context, &rig.machine, PATIENCE).await.unwrap();
     assert!(rig.engine.vms().is_empty(), "{case:?}");
+    let searches =
+        rig.engine.proxy().requests().iter().filter(|request| request.path.contains("search")).count();
+    has_vm && searches > 1
 }
 
 async fn check_all(step: Step, expected: (usize, usize)) {
@@ -141,7 +158,15 @@ async fn check_all(step: Step, expected: (usize, usize)) {
         (0..counts.0).map(|index| (true, index)).chain((0..counts.1).map(|index| (false, index)))
     {
         for fault in [Fault::status(500), Fault::LoseReply, Fault::Hang, Fault::HangReply] {
-            let case = Case { step, at_engine, index, fault: fault.clone(), deleted: false, resumed: false };
+            let case = Case {
+                step,
+                at_engine,
+                index,
+                fault: fault.clone(),
+                deleted: false,
+                resumed: false,
+                lagging: false,
+            };
             if step == Step::Create {
                 cases.push(Case { deleted: true, ..case.clone() });
                 cases.extend(matches!(fault, Fault::Hang | Fault::HangReply).then(|| Case {
@@ -153,7 +178,13 @@ async fn check_all(step: Step, expected: (usize, usize)) {
             cases.push(case);
         }
     }
-    stream::iter(cases.into_iter().enumerate()).for_each_concurrent(6, check).await;
+    if step == Step::Create {
+        let lagging: Vec<_> = cases.iter().map(|case| Case { lagging: true, ..case.clone() }).collect();
+        cases.extend(lagging);
+    }
+    let missed: Vec<_> =
+        stream::iter(cases.into_iter().enumerate()).map(check).buffer_unordered(8).collect().await;
+    assert!(step == Step::CleanUp || missed.contains(&true), "no case met the search lag");
 }
 
 #[tokio::test]

@@ -1,3 +1,5 @@
+//! A Machine in memory, with an Engine of its own.
+
 use std::sync::Arc;
 use std::time::Duration;
 

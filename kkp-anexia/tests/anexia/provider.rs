@@ -1,3 +1,5 @@
+//! Creating, adopting and deleting a VM.
+
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};

@@ -1,3 +1,5 @@
+//! Reading and validating a Machine's settings.
+
 use kkp_anexia::kkp_credentials::MemorySecrets;
 use kkp_anexia::kkp_credentials::config_var::{ConfigVarResolver, ConfigVarString, KeyRef};
 use kkp_anexia::spec::AnexiaSpec;

@@ -1,10 +1,7 @@
-//! `status.providerStatus`: read in all three generations, written in the current one.
+//! `status.providerStatus` as JSON: read in all three generations, written in the current one.
 //!
 //! One value of the wrong type makes the Go controller discard the whole status and build a second VM,
 //! and it drops keys that it does not know. So what the SDK adds is text in a condition of its own.
-
-use std::net::IpAddr;
-use std::time::Duration;
 
 use jiff::Timestamp;
 use kkp_core::__private::model::to_json;
@@ -12,42 +9,42 @@ use kkp_core::k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::engine::{AddressId, TaskId, VlanId, VmId, VmInfo, drop_nulls};
+use super::attempt::Attempt;
+use super::record::{Binding, Phase, Record, Reservation};
+use crate::engine::{AddressId, TaskId, VmId, drop_nulls};
 
-pub(super) const RESERVATION: Duration = Duration::from_secs(1800);
 const PROVISIONED: &str = "Provisioned";
 const UNSETTLED: &str = "UnsettledAttempts";
 const GO_ZERO_TIME: Timestamp = Timestamp::constant(-62_135_596_800, 0);
 
-pub(super) fn is_older(time: Timestamp, age: Duration) -> bool {
-    time.checked_add(age).is_ok_and(|end| end < Timestamp::now())
-}
+/// Each phase, with the status and the reason of the condition `Provisioned`.
+const PHASES: [(Phase, &str, &str); 4] = [
+    (Phase::Initialising, "Unknown", "Initialising"),
+    (Phase::Provisioning, "False", "Provisioning"),
+    (Phase::Failed, "False", "ProvisioningError"),
+    (Phase::Provisioned, "True", "Provisioned"),
+];
 
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
-pub(super) struct Record {
+struct Status {
     #[serde(rename = "instanceID")]
-    pub(super) vm: VmId,
+    vm: VmId,
     #[serde(rename = "provisioningID")]
-    pub(super) task: TaskId,
+    task: TaskId,
     #[serde(rename = "deprovisioningID")]
-    pub(super) deletion: TaskId,
+    deletion: TaskId,
     #[serde(rename = "ipAllocationID", skip_serializing_if = "AddressId::is_empty")]
-    pub(super) allocation: AddressId,
+    allocation: AddressId,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     conditions: Vec<Condition>,
     #[serde(rename = "networkStatus", skip_serializing_if = "Vec::is_empty")]
     networks: Vec<Network>,
-    #[serde(skip)]
-    pub(super) attempts: Vec<Attempt>,
-    /// Whether the last attempt was inferred from what the Go controller wrote, and is not saved yet.
-    #[serde(skip)]
-    has_inferred_attempt: bool,
     #[serde(flatten)]
     other: Map<String, Value>,
 }
 
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Condition {
     #[serde(rename = "type")]
@@ -60,21 +57,15 @@ struct Condition {
     other: Map<String, Value>,
 }
 
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 struct Network {
-    addresses: Vec<Slot>,
+    addresses: Vec<Address>,
 }
 
-impl Network {
-    fn in_state(&self, state: &str) -> impl Iterator<Item = IpAddr> {
-        self.addresses.iter().filter(move |slot| slot.state == state).filter_map(|slot| slot.ip.parse().ok())
-    }
-}
-
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 #[serde(default)]
-struct Slot {
+struct Address {
     #[serde(rename = "reservedIP")]
     ip: String,
     #[serde(rename = "ipState")]
@@ -83,278 +74,213 @@ struct Slot {
     expires: Timestamp,
 }
 
-impl Default for Slot {
+impl Default for Address {
     fn default() -> Self {
         Self { ip: String::new(), state: String::new(), expires: GO_ZERO_TIME }
     }
 }
 
-/// A provision call that may have left a VM which `instanceID` does not name.
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub(super) struct Attempt {
-    /// Tells a process's own attempt from another's.
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub(super) id: String,
-    pub(super) at: Timestamp,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub(super) addresses: Vec<Placement>,
-    /// Set if the VM is known, and is not to be adopted.
-    #[serde(skip_serializing_if = "VmId::is_empty")]
-    pub(super) vm: VmId,
-    /// Its task, which the Engine did not know when last asked.
-    #[serde(skip_serializing_if = "TaskId::is_empty")]
-    pub(super) task: TaskId,
-    /// Whether its task failed, so that any VM it left is only to be deleted.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub(super) failed: bool,
-}
-
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct Placement {
-    pub(super) ip: IpAddr,
-    /// Private addresses repeat across VLANs. It is unknown for what the Go controller reserved.
-    #[serde(default, skip_serializing_if = "VlanId::is_empty")]
-    pub(super) vlan: VlanId,
-}
-
-impl Attempt {
-    pub(super) fn new(at: Timestamp, addresses: impl IntoIterator<Item = IpAddr>) -> Self {
-        Self {
-            at,
-            addresses: addresses.into_iter().map(|ip| Placement { ip, vlan: VlanId::default() }).collect(),
-            ..Self::default()
+impl Address {
+    fn read(&self) -> Result<Option<Reservation>, String> {
+        if self.ip.is_empty() {
+            return Ok(None);
         }
+        let ip = self.ip.parse().map_err(|_| format!("reservedIP: {:?} is not an IP address", self.ip))?;
+        let binding = match self.state.as_str() {
+            "Unbound" => Binding::Unbound,
+            "Bound" => Binding::Bound,
+            _ => Binding::Unknown,
+        };
+        Ok(Some(Reservation { ip, binding, expires: self.expires }))
     }
 
-    fn is_unnamed_remains(&self) -> bool {
-        self.failed && self.vm.is_empty()
-    }
-
-    /// Whether it is too late to claim what a failed task left unnamed. Its address has become free, so a
-    /// namesake that shows it may be someone else's.
-    pub(super) fn is_forfeit(&self) -> bool {
-        self.is_unnamed_remains() && is_older(self.at, RESERVATION)
-    }
-
-    pub(super) fn built(&self, vm: &VmInfo) -> bool {
-        self.addresses.iter().any(|saved| {
-            let in_vlan = vm
-                .nics
-                .iter()
-                .filter(|nic| saved.vlan.is_empty() || nic.vlan.is_empty() || nic.vlan == saved.vlan);
-            in_vlan.flat_map(crate::engine::NicInfo::addresses).any(|shown| shown == saved.ip)
-        })
+    fn of(slot: Option<&Reservation>) -> Self {
+        let Some(held) = slot else { return Self::default() };
+        let state = match held.binding {
+            Binding::Unbound => "Unbound",
+            Binding::Bound => "Bound",
+            Binding::Unknown => "",
+        };
+        Self { ip: held.ip.to_string(), state: state.into(), expires: held.expires }
     }
 }
 
-#[derive(Clone, Copy)]
-pub(super) enum Phase {
-    Initialising,
-    Provisioning,
-    Failed,
-    Provisioned,
+/// The record in a stored status. The error says what is unreadable.
+pub(super) fn read(stored: &Value, now: Timestamp) -> Result<Record, String> {
+    let status = Status::parse(stored)?;
+    let provisioned = status.condition(PROVISIONED);
+    let mut record = Record {
+        vm: status.vm.clone(),
+        task: status.task.clone(),
+        deletion: status.deletion.clone(),
+        allocation: status.allocation.clone(),
+        networks: status.reservations()?,
+        phase: provisioned.and_then(phase_of),
+        phase_since: provisioned
+            .and_then(|condition| condition.last_transition_time.as_ref())
+            .map(|time| time.0),
+        ..Record::default()
+    };
+    if let Some(unsettled) = status.condition(UNSETTLED) {
+        record.attempts = serde_json::from_str(&unsettled.message)
+            .map_err(|error| format!("the condition {UNSETTLED}: {error}"))?;
+    }
+    if provisioned.is_some_and(|condition| condition.reason == "Provisioning")
+        && let Some(attempt) = unclear_call_by_go(&record, now)
+    {
+        record.attempts.push(attempt);
+        record.has_inferred_attempt = true;
+    }
+    Ok(record)
 }
 
-impl Record {
-    pub(super) fn read(status: &Value) -> Result<Self, String> {
-        if status.is_null() {
+/// The stored status with the record laid over it. What the record does not cover stays as it is.
+pub(super) fn write(stored: &Value, record: &Record, now: Timestamp) -> Result<Value, String> {
+    let mut status = Status::parse(stored)?;
+    status.vm.clone_from(&record.vm);
+    status.task.clone_from(&record.task);
+    status.deletion.clone_from(&record.deletion);
+    status.allocation.clone_from(&record.allocation);
+    if status.reservations()? != record.networks {
+        let network = |slots: &Vec<Option<Reservation>>| Network {
+            addresses: slots.iter().map(|slot| Address::of(slot.as_ref())).collect(),
+        };
+        status.networks = record.networks.iter().map(network).collect();
+    }
+    if let Some((phase, message)) = &record.phase
+        && let Some((_, truth, reason)) = PHASES.iter().find(|(known, ..)| known == phase)
+    {
+        status.set_condition(PROVISIONED, truth, reason, message, now);
+    }
+    if record.attempts.is_empty() {
+        status.conditions.retain(|condition| condition.kind != UNSETTLED);
+    } else {
+        status.set_condition(UNSETTLED, "True", "VMMayExist", &to_json(&record.attempts).to_string(), now);
+    }
+    Ok(to_json(&status))
+}
+
+fn phase_of(condition: &Condition) -> Option<(Phase, String)> {
+    let (phase, ..) = PHASES
+        .iter()
+        .find(|(_, status, reason)| *status == condition.status && *reason == condition.reason)?;
+    Some((*phase, condition.message.clone()))
+}
+
+/// After a provision call that failed, and that may have worked, the Go controller saves the phase
+/// `Provisioning` with unbound addresses and no task.
+fn unclear_call_by_go(record: &Record, now: Timestamp) -> Option<Attempt> {
+    let reservations = || record.networks.iter().flatten().flatten();
+    let unbound = reservations().filter(|held| held.binding == Binding::Unbound).map(|held| held.ip);
+    let unrecorded: Vec<_> =
+        unbound.filter(|ip| !record.attempts.iter().any(|attempt| attempt.has_address(*ip))).collect();
+    if !record.vm.is_empty() || !record.task.is_empty() || unrecorded.is_empty() {
+        return None;
+    }
+    // It repeats the call until the reservation lapses, and does not note when it last did.
+    let lapse = reservations().map(|held| held.expires).max().filter(|lapse| *lapse != GO_ZERO_TIME);
+    Some(Attempt::new(lapse.map_or(now, |lapse| lapse.min(now)), unrecorded))
+}
+
+impl Status {
+    fn parse(stored: &Value) -> Result<Self, String> {
+        if stored.is_null() {
             return Ok(Self::default());
         }
-        let status = drop_nulls(status.clone());
-        let fields = status.as_object().ok_or("it is not an object")?;
-        let mut record = Self::deserialize(&status).map_err(|error| {
-            let is_bad = |(key, value): &(&String, &Value)| {
-                Self::deserialize(Value::from_iter([(*key, (*value).clone())])).is_err()
-            };
-            format!("{}: {error}", fields.iter().find(is_bad).map_or("", |(key, _)| key))
+        let stored = drop_nulls(stored.clone());
+        let fields = stored.as_object().ok_or("it is not an object")?;
+        let mut status = Self::deserialize(&stored).map_err(|error| {
+            let fails_alone =
+                |key: &&String| Self::deserialize(Value::from_iter([(*key, fields[*key].clone())])).is_err();
+            format!("{}: {error}", fields.keys().find(fails_alone).map_or("", String::as_str))
         })?;
-        let old = ["reservedIP", "ipState", "ipProvisioningExpires"]
-            .map(|key| Some((key, record.other.remove(key)?)));
-        let old = Slot::deserialize(old.into_iter().flatten().collect::<Value>())
+        status.upgrade_single_reservation()?;
+        Ok(status)
+    }
+
+    /// Older controllers kept their one reservation at the top level.
+    fn upgrade_single_reservation(&mut self) -> Result<(), String> {
+        let mut fields = Map::new();
+        for key in ["reservedIP", "ipState", "ipProvisioningExpires"] {
+            fields.extend(self.other.remove_entry(key));
+        }
+        let single = Address::deserialize(Value::Object(fields))
             .map_err(|error| format!("its reservation: {error}"))?;
-        if record.networks.is_empty() && !old.ip.is_empty() {
-            record.networks = vec![Network { addresses: vec![old] }];
+        if self.networks.is_empty() && !single.ip.is_empty() {
+            self.networks = vec![Network { addresses: vec![single] }];
         }
-        if let Some(slot) =
-            record.slots().find(|slot| !slot.ip.is_empty() && slot.ip.parse::<IpAddr>().is_err())
-        {
-            return Err(format!("reservedIP: {:?} is not an IP address", slot.ip));
-        }
-        if let Some(own) = record.conditions.iter().find(|condition| condition.kind == UNSETTLED) {
-            record.attempts = serde_json::from_str(&own.message)
-                .map_err(|error| format!("the condition {UNSETTLED}: {error}"))?;
-        }
-        let inferred = record.unclear_call_by_go();
-        record.has_inferred_attempt = inferred.is_some();
-        record.attempts.extend(inferred);
-        Ok(record)
+        Ok(())
     }
 
-    /// The Go controller saves this state after a provision call that failed, and that may have worked.
-    fn unclear_call_by_go(&self) -> Option<Attempt> {
-        self.provisioned().filter(|condition| condition.reason == "Provisioning")?;
-        let is_recorded = |ip: &IpAddr| {
-            self.attempts.iter().flat_map(|attempt| &attempt.addresses).any(|saved| saved.ip == *ip)
-        };
-        let addresses: Vec<_> = self
-            .networks
-            .iter()
-            .flat_map(|network| network.in_state("Unbound"))
-            .filter(|ip| !is_recorded(ip))
-            .collect();
-        // It repeats the call until the reservation lapses, and does not note when it last did.
-        let lapse = self.slots().map(|slot| slot.expires).max().filter(|lapse| *lapse != GO_ZERO_TIME);
-        let at = Timestamp::now().min(lapse.unwrap_or(Timestamp::MAX));
-        (self.vm.is_empty() && self.task.is_empty() && !addresses.is_empty())
-            .then(|| Attempt::new(at, addresses))
+    fn reservations(&self) -> Result<Vec<Vec<Option<Reservation>>>, String> {
+        self.networks.iter().map(|network| network.addresses.iter().map(Address::read).collect()).collect()
     }
 
-    fn provisioned(&self) -> Option<&Condition> {
-        self.conditions.iter().find(|condition| condition.kind == PROVISIONED)
+    fn condition(&self, kind: &str) -> Option<&Condition> {
+        self.conditions.iter().find(|condition| condition.kind == kind)
     }
 
-    /// Since when the condition `Provisioned` has had its status.
-    pub(super) fn phase_since(&self) -> Option<Timestamp> {
-        Some(self.provisioned()?.last_transition_time.as_ref()?.0)
-    }
-
-    /// Saving an inferred attempt fixes its date, so that its grace period runs.
-    pub(super) fn keep_inferred_attempt(&mut self) {
-        self.has_inferred_attempt = false;
-    }
-
-    /// Whether there is nothing to ask the Engine about, so that not even the token is needed.
-    pub(super) fn is_blank(&self) -> bool {
-        self.vm.is_empty()
-            && self.task.is_empty()
-            && self.deletion.is_empty()
-            && self.allocation.is_empty()
-            && self.attempts.is_empty()
-    }
-
-    pub(super) fn to_json(&self) -> Value {
-        let mut written = self.clone();
-        if self.attempts.is_empty() {
-            written.conditions.retain(|condition| condition.kind != UNSETTLED);
-        } else {
-            written.set_condition(UNSETTLED, "True", "VMMayExist", &to_json(&self.attempts).to_string());
-        }
-        to_json(&written)
-    }
-
-    pub(super) fn set_phase(&mut self, phase: Phase, message: &str) {
-        let (status, reason) = match phase {
-            Phase::Initialising => ("Unknown", "Initialising"),
-            Phase::Provisioning => ("False", "Provisioning"),
-            Phase::Failed => ("False", "ProvisioningError"),
-            Phase::Provisioned => ("True", "Provisioned"),
-        };
-        self.set_condition(PROVISIONED, status, reason, message);
-    }
-
-    fn set_condition(&mut self, kind: &str, status: &str, reason: &str, message: &str) {
-        if !self.conditions.iter().any(|condition| condition.kind == kind) {
+    fn set_condition(&mut self, kind: &str, status: &str, reason: &str, message: &str, now: Timestamp) {
+        if self.condition(kind).is_none() {
             self.conditions.push(Condition { kind: kind.into(), ..Condition::default() });
         }
         for condition in self.conditions.iter_mut().filter(|condition| condition.kind == kind) {
             if condition.status != status {
-                condition.last_transition_time = Some(Time(Timestamp::now()));
+                condition.last_transition_time = Some(Time(now));
             }
-            (condition.status, condition.reason, condition.message) =
-                (status.into(), reason.into(), message.into());
+            condition.status = status.into();
+            condition.reason = reason.into();
+            condition.message = message.into();
         }
     }
+}
 
-    fn slots(&self) -> impl Iterator<Item = &Slot> {
-        self.networks.iter().flat_map(|network| &network.addresses)
-    }
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
 
-    /// The bound addresses of each network.
-    pub(super) fn bound_by_network(&self) -> Vec<Vec<IpAddr>> {
-        self.networks.iter().map(|network| network.in_state("Bound").collect()).collect()
-    }
+    use super::*;
 
-    /// The reservation for a prefix of a network, if a new VM can still take it up. One that lapses
-    /// under way would keep the VM pending for ever, and an earlier attempt's may be in use.
-    pub(super) fn usable(&self, network: usize, prefix: usize) -> Option<IpAddr> {
-        let slot = self.networks.get(network)?.addresses.get(prefix)?;
-        let is_fresh =
-            slot.state == "Unbound" && slot.expires.duration_since(Timestamp::now()).as_secs() > 300;
-        let mut spent = self
-            .attempts
-            .iter()
-            .filter(|attempt| attempt.at >= slot.expires.checked_sub(RESERVATION).unwrap_or(GO_ZERO_TIME));
-        let ip = slot.ip.parse().ok().filter(|_| is_fresh)?;
-        (!spent.any(|attempt| attempt.addresses.iter().any(|saved| saved.ip == ip))).then_some(ip)
-    }
+    const NOW: Timestamp = Timestamp::constant(1_000_000, 0);
 
-    /// `shape` has the number of prefixes of each network.
-    pub(super) fn reserve(
-        &mut self,
-        shape: &[usize],
-        (network, prefix): (usize, usize),
-        ip: IpAddr,
-        asked_at: Timestamp,
-    ) {
-        self.networks.resize_with(shape.len(), Network::default);
-        for (network, prefixes) in self.networks.iter_mut().zip(shape) {
-            network.addresses.resize_with(*prefixes, Slot::default);
+    #[test]
+    fn a_status_of_the_first_release_is_written_back_as_it_was() {
+        let attempts = r#"[{"addresses":[{"ip":"10.0.0.1","vlan":"v"}],"at":"2026-01-01T00:00:00Z","failed":true,"id":"01","task":"t","vm":"m"}]"#;
+        let condition = |kind, status, reason, message| json!({"type": kind, "status": status, "reason": reason, "message": message, "lastTransitionTime": "2026-01-01T00:00:00Z", "observedGeneration": 2});
+        let address = json!({"reservedIP": "2001:DB8::1", "ipState": "Bound", "ipProvisioningExpires": "2026-01-01T00:30:00Z"});
+        let mut stored = json!({
+            "instanceID": "vm", "provisioningID": "task", "deprovisioningID": "", "newer": 1,
+            "networkStatus": [{"addresses": [address]}],
+            "conditions": [condition(PROVISIONED, "True", "Provisioned", ""), condition(UNSETTLED, "True", "VMMayExist", attempts)],
+        });
+        let record = read(&stored, NOW).unwrap();
+        let mut written = write(&stored, &record, NOW).unwrap();
+        for status in [&mut stored, &mut written] {
+            let message = &mut status["conditions"][1]["message"];
+            *message = serde_json::from_str(message.as_str().unwrap()).unwrap();
         }
-        if let Some(slot) =
-            self.networks.get_mut(network).and_then(|network| network.addresses.get_mut(prefix))
-        {
-            *slot = Slot {
-                ip: ip.to_string(),
-                state: "Unbound".into(),
-                expires: asked_at.checked_add(RESERVATION).unwrap_or(asked_at),
-            };
-        }
+        assert_eq!(written, stored);
     }
 
-    /// Takes an attempt off the record as the one that counts. Other reservations are left to lapse.
-    pub(super) fn settle(&mut self, attempt: &Attempt) {
-        self.attempts.retain(|other| other != attempt);
-        for slot in self.networks.iter_mut().flat_map(|network| &mut network.addresses) {
-            if attempt.addresses.iter().any(|saved| slot.ip.parse() == Ok(saved.ip)) {
-                slot.state = "Bound".into();
-            } else {
-                *slot = Slot::default();
-            }
+    #[test]
+    fn an_unclear_call_by_go_is_inferred_and_dated() {
+        let early = Timestamp::constant(500, 0);
+        for (task, state, expires, inferred_at) in [
+            ("", "Unbound", early, Some(early)),
+            ("", "Unbound", Timestamp::constant(2_000_000, 0), Some(NOW)),
+            ("", "Unbound", GO_ZERO_TIME, Some(NOW)),
+            ("", "Bound", early, None),
+            ("task", "Unbound", early, None),
+        ] {
+            let stored = json!({
+                "provisioningID": task, "reservedIP": "10.0.0.1", "ipState": state, "ipProvisioningExpires": expires,
+                "conditions": [{"type": PROVISIONED, "status": "False", "reason": "Provisioning"}],
+            });
+            assert_eq!(
+                read(&stored, NOW).unwrap().attempts.first().map(|attempt| attempt.at),
+                inferred_at,
+                "{stored}"
+            );
         }
-    }
-
-    /// Records that an attempt built this VM.
-    pub(super) fn adopt(&mut self, attempt: &Attempt, vm: &VmId) {
-        if attempt.failed {
-            self.attempts
-                .iter_mut()
-                .filter(|other| *other == attempt)
-                .for_each(|remains| remains.vm.clone_from(vm));
-        } else {
-            self.settle(attempt);
-            self.vm.clone_from(vm);
-            self.set_phase(Phase::Provisioned, "Adopted by name and address.");
-        }
-    }
-
-    /// Ends the present task as failed. What it may have left stays on record, for the last few failures.
-    pub(super) fn fail(&mut self, task: &Attempt, vm: &VmId, message: &str) {
-        let remains = Attempt { vm: vm.clone(), failed: true, ..task.clone() };
-        self.clear();
-        self.attempts
-            .extend(Some(remains).filter(|remains| !remains.vm.is_empty() || !remains.addresses.is_empty()));
-        let unnamed: Vec<_> =
-            (0..self.attempts.len()).filter(|at| self.attempts[*at].is_unnamed_remains()).collect();
-        if unnamed.len() > 8 {
-            self.attempts.remove(unnamed[0]);
-        }
-        self.set_phase(Phase::Failed, message);
-    }
-
-    /// Forgets the present VM, its tasks and its addresses.
-    pub(super) fn clear(&mut self) {
-        (self.vm, self.task, self.deletion) = Default::default();
-        self.networks.clear();
     }
 }

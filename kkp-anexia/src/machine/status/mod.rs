@@ -1,0 +1,6 @@
+//! What the provider remembers in a Machine's `status.providerStatus`.
+
+pub(super) mod attempt;
+pub(super) mod record;
+pub(super) mod store;
+mod wire;

@@ -1,0 +1,9 @@
+//! The steps that call the Engine and save what they learn.
+
+mod create;
+mod delete;
+mod leftovers;
+mod observe;
+pub(super) mod pass;
+mod search;
+mod task;
