@@ -1,3 +1,5 @@
+//! Draws the speed-ups as an SVG chart.
+
 use crate::measure::Comparison;
 
 /// One bar for each comparison, as SVG.

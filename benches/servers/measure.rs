@@ -1,3 +1,5 @@
+//! Timing samples, and their comparison with a baseline.
+
 use std::fmt;
 use std::time::{Duration, Instant};
 

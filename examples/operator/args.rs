@@ -1,3 +1,5 @@
+//! The operator's command line.
+
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;

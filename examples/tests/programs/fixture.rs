@@ -1,3 +1,5 @@
+//! Runs the example programs against servers of their own.
+
 use std::path::PathBuf;
 use std::process::Stdio;
 use std::sync::LazyLock;

@@ -1,3 +1,5 @@
+//! The `kubevirt` and `token_kubeconfig` programs.
+
 use k8s_openapi::api::core::v1::ConfigMap;
 use kkp_core::Cluster;
 use kkp_testkit::{ControlPlane, eventually};

@@ -1,3 +1,5 @@
+//! The `state` program.
+
 use std::path::Path;
 use std::time::Duration;
 

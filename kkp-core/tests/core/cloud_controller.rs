@@ -1,4 +1,7 @@
+//! The cloud controller, with a provider that writes down its calls.
+
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use kkp_core::cluster::{CloudSpec, ClusterCondition, CredentialsReference};
 use kkp_core::runtime::{CloudController, ControllerOptions, Readiness};
@@ -10,13 +13,14 @@ use kkp_testkit::{ControlPlane, Proxy, Verb, eventually};
 use kube::api::{DeleteParams, Patch, PatchParams, PostParams};
 use kube::{Api, ResourceExt};
 use serde_json::{Value, json};
+use tokio::sync::Notify;
 use tokio::task::JoinSet;
 
 const FINALIZER: &str = "example.com/fake";
 
-/// Writes down each call. It hangs for Clusters in the datacenter `hung`.
+/// Writes down each call. It hangs for Clusters in the datacenter `hung`, until it is notified.
 #[derive(Clone, Default)]
-struct Recorder(Arc<Mutex<Vec<String>>>);
+struct Recorder(Arc<Mutex<Vec<String>>>, Arc<Notify>);
 
 impl Recorder {
     fn note(&self, call: &str, cluster: Cluster) -> Progress<Reconciled> {
@@ -42,7 +46,7 @@ impl CloudProvider for Recorder {
     async fn initialize(&self, context: &CloudContext, cluster: &Cluster) -> Result<Progress<Reconciled>> {
         if cluster.spec.cloud.dc == "hung" {
             drop(self.note("hang", cluster.clone()));
-            std::future::pending::<()>().await;
+            self.1.notified().await;
         }
         Ok(self.note(
             "initialize",
@@ -81,24 +85,30 @@ struct Shard {
     proxy: Proxy,
     calls: Recorder,
     clusters: Api<Cluster>,
-    _running: JoinSet<Result<()>>,
+    running: JoinSet<Result<()>>,
+    stop: Arc<Notify>,
 }
 
 impl Shard {
     async fn start(name: &'static str) -> Self {
+        Self::start_with(name, ControllerOptions::new()).await
+    }
+
+    async fn start_with(name: &'static str, options: ControllerOptions) -> Self {
         let (plane, calls, readiness) =
             (ControlPlane::shared().await.unwrap(), Recorder::default(), Readiness::new());
         let ((proxy, access), mut running) = (plane.proxy().await.unwrap(), JoinSet::new());
         plane.create_namespace(name).await.unwrap();
         Self::seed(plane, name, json!({"dc": {"spec": {}}, "hung": {"spec": {}}})).await;
-        let options =
-            ControllerOptions::new().with_worker_name(name).with_workers(2).with_readiness(readiness.clone());
+        let options = options.with_worker_name(name).with_workers(2).with_readiness(readiness.clone());
         let controller = CloudController::new(access.client().unwrap(), name, "seed")
             .with_provider(Box::new(Arc::new(calls.clone())) as Box<dyn CloudProvider>)
             .with_options(options);
-        running.spawn(async move { controller.run(std::future::pending()).await });
+        let stop = Arc::new(Notify::new());
+        let stopped = stop.clone().notified_owned();
+        running.spawn(async move { controller.run(stopped).await });
         eventually("readiness", async || readiness.is_ready().then_some(())).await.unwrap();
-        Self { name, plane, proxy, calls, clusters: Api::all(plane.client().unwrap()), _running: running }
+        Self { name, plane, proxy, calls, clusters: Api::all(plane.client().unwrap()), running, stop }
     }
 
     async fn seed(plane: &ControlPlane, namespace: &str, datacenters: Value) {
@@ -235,7 +245,40 @@ async fn a_back_end_that_hangs_starves_no_other() {
     for number in 0..6 {
         shard.add(&format!("hung-{number}"), "hung", "fake").await;
     }
+    let hung = async || shard.calls.0.lock().unwrap().iter().filter(|call| call.starts_with("hang")).count();
+    eventually("both workers to hang", async || (hung().await == 2).then_some(())).await.unwrap();
     shard.add("healthy", "dc", "fake").await;
-    let calls = shard.called("initialize healthy").await;
-    assert!(calls.iter().filter(|call| call.starts_with("hang")).count() <= 2, "{calls:?}");
+    shard.condition("healthy", "").await;
+    assert_eq!(hung().await, 2);
+}
+
+#[tokio::test]
+async fn a_running_pass_may_finish_within_the_shutdown_grace() {
+    let mut shard = Shard::start_with(
+        "graceful",
+        ControllerOptions::new().with_shutdown_grace(Duration::from_secs(3600)),
+    )
+    .await;
+    shard.add("finishes", "hung", "fake").await;
+    shard.called("hang finishes").await;
+    shard.stop.notify_one();
+    shard.add("too-late", "dc", "fake").await;
+    assert!(shard.running.try_join_next().is_none());
+    shard.calls.1.notify_one();
+    shard.running.join_next().await.unwrap().unwrap().unwrap();
+    assert_eq!(shard.called("initialize finishes").await, ["initialize finishes", "forget finishes"]);
+    assert_eq!(shard.condition("finishes", "").await.status, "True");
+}
+
+#[tokio::test]
+async fn a_pass_that_outlasts_the_shutdown_grace_is_dropped() {
+    let mut shard =
+        Shard::start_with("abrupt", ControllerOptions::new().with_shutdown_grace(Duration::from_millis(50)))
+            .await;
+    shard.add("dropped", "hung", "fake").await;
+    shard.called("hang dropped").await;
+    shard.stop.notify_one();
+    shard.running.join_next().await.unwrap().unwrap().unwrap();
+    shard.calls.1.notify_one();
+    assert_eq!(shard.called("forget dropped").await, ["forget dropped"]);
 }

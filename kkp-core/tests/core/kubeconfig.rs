@@ -1,3 +1,5 @@
+//! The kubeconfig loader: forms, trust and limits.
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use kkp_core::kubeconfig::KubeconfigLoader;
 use kkp_core::secrecy::ExposeSecret;

@@ -1,3 +1,5 @@
+//! Leader election on a real API server.
+
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 

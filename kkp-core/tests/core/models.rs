@@ -1,3 +1,5 @@
+//! The models lose nothing, and show no secret.
+
 use kkp_core::cluster::{AnexiaCloudSpec, CloudSpec};
 use kkp_core::seed::KubevirtDatacenter;
 use kkp_core::{Cluster, Datacenter, Seed};

@@ -1,3 +1,5 @@
+//! Both updaters keep one contract.
+
 use kkp_core::cluster::CloudSpec;
 use kkp_core::{Cluster, ClusterUpdater, ErrorKind, KubeUpdater, MemoryUpdater, finalizers};
 use kkp_testkit::ControlPlane;
