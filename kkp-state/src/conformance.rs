@@ -22,9 +22,10 @@ use kube::core::Selector;
 use secrecy::ExposeSecret;
 use serde_json::json;
 
-use crate::model::{CLUSTER_LABEL, InstanceGroupSpec, Keypair};
+use crate::clientset::{Clientset, DeleteOptions};
+use crate::model::{CLUSTER_LABEL, Cluster, InstanceGroup, InstanceGroupSpec, Keypair};
+use crate::random::random;
 use crate::vfs::{Condition, Entry, VfsPath};
-use crate::{Clientset, Cluster, DeleteOptions, InstanceGroup};
 
 /// A public key whose private half was discarded.
 const SSH_KEY: &str =
@@ -75,7 +76,7 @@ pub fn sample_group(name: &str) -> InstanceGroup {
 
 /// Checks a [`Vfs`](crate::vfs::Vfs) below a path. One that cannot do conditional writes fails.
 pub async fn check_vfs(root: &VfsPath) -> Result<()> {
-    let folder = root.join(&format!("conformance-{:x}", crate::random()?))?;
+    let folder = root.join(&format!("conformance-{:x}", random()?))?;
     let (file, odd) = (folder.join("a/file")?, "a b+c%41:ü#?&*");
     expect(
         file.read().await?.is_none() && folder.list().await?.is_empty(),
@@ -125,7 +126,7 @@ pub async fn check_vfs(root: &VfsPath) -> Result<()> {
 
 /// Checks a whole store: clusters, groups, secrets, keys, SSH keys, addons and deletion.
 pub async fn check_clientset(store: &Clientset) -> Result<()> {
-    let name = format!("c{:x}.conformance.example.com", crate::random()?);
+    let name = format!("c{:x}.conformance.example.com", random()?);
     let cluster = check_clusters(store, &name).await?;
     check_groups(store, &name).await?;
     check_secrets(store, &cluster).await?;

@@ -1,29 +1,30 @@
+//! The kOps state store clientset.
+//!
 #![doc = include_str!("../README.md")]
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
+// The layers, from the bottom up: model, validation, vfs, backend, clientset.
 mod backend;
 mod clientset;
 #[cfg(feature = "conformance")]
 pub mod conformance;
-mod manifest;
 pub mod model;
+mod random;
 mod validation;
 pub mod vfs;
 
+pub use backend::listing::{Broken, Listing};
 pub use clientset::{
-    Addons, Broken, Clientset, CopyOptions, DeleteOptions, DeletePlan, InstanceGroups, KeyStore, Listing,
-    SecretStore, SshCredentials, UpdateOptions,
+    Addons, Clientset, CopyOptions, DeleteOptions, DeletePlan, InstanceGroups, KeyStore, Manifest,
+    SecretStore, SshCredentials,
 };
 pub use kkp_core::{
     self, Environment, Error, ErrorKind, Recovery, Report, Result, async_trait, k8s_openapi, kube, secrecy,
     serde_json,
 };
 pub use kube::core::Selector;
-pub use manifest::Manifest;
 pub use model::{Cluster, InstanceGroup, Keyset};
 #[cfg(feature = "object-store")]
 pub use object_store;
+pub use validation::UpdateOptions;
 pub use vfs::VfsContext;
-
-fn random() -> Result<u64> {
-    getrandom::u64().map_err(|_| Error::new(ErrorKind::Unavailable, "the system gives no random numbers"))
-}

@@ -1,23 +1,21 @@
 //! kOps' layout of files.
 
 use async_trait::async_trait;
-use base64::prelude::{BASE64_STANDARD, Engine};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::Timestamp;
 use kkp_core::__private::api::concurrently;
 use kkp_core::__private::model;
-use kkp_core::__private::syntax::{encoding, yaml};
+use kkp_core::__private::syntax::yaml;
 use kkp_core::{Error, Result};
 use kube::core::Selector;
-use serde_json::{Value, json};
 
-use super::{Blobs, Shelf};
-use crate::Listing;
+use super::listing::Listing;
+use super::storage::Storage;
 use crate::model::Document;
 use crate::vfs::{Condition, Entry, Version, VfsPath};
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Layout {
+pub(crate) enum StoredKind {
     /// `<name>/config`
     Clusters,
     /// `<name>`
@@ -26,18 +24,18 @@ pub(crate) enum Layout {
     Keysets,
 }
 
-pub(crate) struct FileShelf {
+pub(crate) struct FileStorage {
     pub(crate) folder: VfsPath,
-    pub(crate) layout: Layout,
+    pub(crate) kind: StoredKind,
 }
 
-impl FileShelf {
+impl FileStorage {
     fn path(&self, name: &str) -> Result<VfsPath> {
         let named = self.folder.child(name)?;
-        match self.layout {
-            Layout::Clusters => named.as_cluster_folder().child("config"),
-            Layout::Groups => Ok(named),
-            Layout::Keysets => named.child("keyset.yaml"),
+        match self.kind {
+            StoredKind::Clusters => named.as_cluster_folder().child("config"),
+            StoredKind::Groups => Ok(named),
+            StoredKind::Keysets => named.child("keyset.yaml"),
         }
     }
 
@@ -68,7 +66,7 @@ pub(crate) fn decode<T: Document>(path: &VfsPath, content: &[u8]) -> Result<T> {
 }
 
 #[async_trait]
-impl<T: Document> Shelf<T> for FileShelf {
+impl<T: Document> Storage<T> for FileStorage {
     async fn get(&self, name: &str) -> Result<Option<T>> {
         let path = self.path(name)?;
         let Some(file) = path.read().await? else { return Ok(None) };
@@ -84,14 +82,14 @@ impl<T: Document> Shelf<T> for FileShelf {
     }
 
     async fn list(&self, _selector: &Selector) -> Result<Listing<(String, T)>> {
-        let entries = if self.layout == Layout::Clusters {
+        let entries = if self.kind == StoredKind::Clusters {
             self.folder.list_existing().await?
         } else {
             self.folder.list().await?
         };
-        let name = |entry| match (entry, self.layout) {
-            (Entry::File(name), Layout::Groups)
-            | (Entry::Folder(name), Layout::Clusters | Layout::Keysets) => Some(name),
+        let name = |entry| match (entry, self.kind) {
+            (Entry::File(name), StoredKind::Groups)
+            | (Entry::Folder(name), StoredKind::Clusters | StoredKind::Keysets) => Some(name),
             _ => None,
         };
         let names: Vec<_> = entries.into_iter().filter_map(name).collect();
@@ -107,7 +105,7 @@ impl<T: Document> Shelf<T> for FileShelf {
 
     async fn create(&self, name: &str, object: &T) -> Result<T> {
         let mut object = Self::bare(object);
-        if self.layout != Layout::Keysets {
+        if self.kind != StoredKind::Keysets {
             object.meta_mut().creation_timestamp.get_or_insert_with(|| Time(Timestamp::now()));
         }
         self.write(name, object, Condition::Absent).await
@@ -115,7 +113,7 @@ impl<T: Document> Shelf<T> for FileShelf {
 
     async fn update(&self, name: &str, old: &T, new: &T) -> Result<T> {
         let (mut object, before) = (Self::bare(new), old.meta());
-        let is_changed = self.layout != Layout::Keysets && old.to_json()["spec"] != new.to_json()["spec"];
+        let is_changed = self.kind != StoredKind::Keysets && old.to_json()["spec"] != new.to_json()["spec"];
         let metadata = object.meta_mut();
         metadata.generation = if is_changed {
             Some(before.generation.unwrap_or_default().saturating_add(1))
@@ -137,59 +135,5 @@ impl<T: Document> Shelf<T> for FileShelf {
 
     async fn remove(&self, name: &str) -> Result<()> {
         self.path(name)?.remove().await
-    }
-}
-
-/// One file each: a secret as `{"Data":"<base64>"}`, or an SSH key as it is.
-pub(crate) struct FileBlobs {
-    pub(crate) folder: VfsPath,
-    pub(crate) is_wrapped: bool,
-}
-
-pub(crate) fn unwrap_secret(content: &[u8]) -> Option<Vec<u8>> {
-    let wrapper: Value = serde_json::from_str(&encoding::decode(content).ok()?).ok()?;
-    let (_, data) = wrapper.as_object()?.iter().find(|(key, _)| key.eq_ignore_ascii_case("data"))?;
-    if data.is_null() { Some(Vec::new()) } else { encoding::unbase64(data.as_str()?) }
-}
-
-#[async_trait]
-impl Blobs for FileBlobs {
-    async fn names(&self) -> Result<Vec<String>> {
-        let file = |entry| if let Entry::File(name) = entry { Some(name) } else { None };
-        Ok(self
-            .folder
-            .list()
-            .await?
-            .into_iter()
-            .filter_map(file)
-            .filter(|name| !name.starts_with(".kkp-"))
-            .collect())
-    }
-
-    async fn get(&self, name: &str) -> Result<Option<Vec<u8>>> {
-        let path = self.folder.child(name)?;
-        match path.read().await? {
-            Some(file) if self.is_wrapped => unwrap_secret(&file.content).map(Some).ok_or_else(|| {
-                Error::invalid(format!("cannot read {path}: it is not JSON with base64 under Data"))
-            }),
-            file => Ok(file.map(|file| file.content)),
-        }
-    }
-
-    async fn put(&self, name: &str, bytes: &[u8], overwrite: bool) -> Result<()> {
-        let content = if self.is_wrapped {
-            json!({"Data": BASE64_STANDARD.encode(bytes)}).to_string().into()
-        } else {
-            bytes.to_vec()
-        };
-        self.folder
-            .child(name)?
-            .write(&content, if overwrite { Condition::Always } else { Condition::Absent })
-            .await
-            .map(drop)
-    }
-
-    async fn remove(&self, name: &str) -> Result<()> {
-        self.folder.child(name)?.remove().await
     }
 }

@@ -15,19 +15,19 @@ use kube::api::{ApiResource, DynamicObject, ListParams};
 use kube::{Api, Client, ResourceExt};
 use serde_json::json;
 
-use crate::Cluster;
+use crate::model::{Cluster, Document};
 
 /// Names the cluster for which the SDK made the namespace, and with which it may remove it.
 const MADE_FOR: &str = "kkp-sdk/made-for-cluster";
 
 #[derive(Clone)]
-pub(crate) struct Home {
+pub(crate) struct ClusterNamespace {
     pub(crate) client: Client,
     pub(crate) cluster: String,
-    pub(crate) namespace: String,
+    pub(crate) name: String,
 }
 
-impl Home {
+impl ClusterNamespace {
     pub(crate) fn of(client: &Client, cluster: &str) -> Result<Self> {
         names::check_name("Cluster", cluster)?;
         let namespace = cluster.replace('.', "-");
@@ -36,17 +36,17 @@ impl Home {
                 "the cluster name {cluster} has over 63 characters, too many for a namespace on the REST back end"
             )));
         }
-        Ok(Self { client: client.clone(), cluster: cluster.into(), namespace })
+        Ok(Self { client: client.clone(), cluster: cluster.into(), name: namespace })
     }
 
-    pub(crate) fn api<K: crate::model::Document>(&self) -> Api<K> {
-        Api::namespaced(self.client.clone(), &self.namespace)
+    pub(crate) fn api<K: Document>(&self) -> Api<K> {
+        Api::namespaced(self.client.clone(), &self.name)
     }
 
     /// Whether the cluster exists, and the name of another in its namespace.
-    pub(crate) async fn residents(&self) -> Result<(bool, Option<String>)> {
+    pub(crate) async fn occupancy(&self) -> Result<(bool, Option<String>)> {
         let listed = call(
-            format!("list the kOps clusters in {}", self.namespace),
+            format!("list the kOps clusters in {}", self.name),
             self.api::<Cluster>().list_metadata(&ListParams::default()),
         )
         .await?;
@@ -55,8 +55,8 @@ impl Home {
     }
 
     /// Keeps a name that only maps here from reaching the objects of the cluster that lives here.
-    pub(crate) async fn refuse_stranger(&self) -> Result<()> {
-        match self.residents().await? {
+    pub(crate) async fn check_not_foreign(&self) -> Result<()> {
+        match self.occupancy().await? {
             (false, Some(other)) => Err(Error::invalid(format!(
                 "cluster {} does not exist, and its namespace belongs to {other}",
                 self.cluster
@@ -68,12 +68,12 @@ impl Home {
     pub(crate) fn shared_with(&self, other: &str) -> Error {
         Error::invalid(format!(
             "cluster {} would share the namespace {}, and its groups and keys, with {other}",
-            self.cluster, self.namespace
+            self.cluster, self.name
         ))
     }
 
     fn desired(&self) -> Desired {
-        let metadata = json!({"name": self.namespace, "annotations": {MADE_FOR: self.cluster}});
+        let metadata = json!({"name": self.name, "annotations": {MADE_FOR: self.cluster}});
         Desired::from_json(ApiResource::erase::<Namespace>(&()), json!({"metadata": metadata})).create_only()
     }
 
@@ -101,10 +101,7 @@ impl Home {
                 }
             }
         }
-        Err(Error::new(
-            ErrorKind::Unavailable,
-            format!("namespace {} is still being deleted", self.namespace),
-        ))
+        Err(Error::new(ErrorKind::Unavailable, format!("namespace {} is still being deleted", self.name)))
     }
 
     /// The namespace, if the SDK made it for this cluster and it is not being deleted yet.
@@ -117,7 +114,7 @@ impl Home {
     }
 
     pub(crate) async fn remove_own_namespace(&self) -> Result<()> {
-        if let (Some(namespace), (false, None)) = (self.own_namespace().await?, self.residents().await?) {
+        if let (Some(namespace), (false, None)) = (self.own_namespace().await?, self.occupancy().await?) {
             found(
                 Ensurer::new(self.client.clone()).delete_stored(self.desired().resource(), &namespace).await,
             )?;

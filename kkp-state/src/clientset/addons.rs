@@ -1,3 +1,7 @@
+//! A cluster's further Kubernetes objects.
+
+use std::fmt;
+
 use kkp_core::__private::api::retry_on_conflict;
 use kkp_core::__private::error::Violations;
 use kkp_core::__private::syntax::yaml;
@@ -5,11 +9,10 @@ use kkp_core::Result;
 use kube::ResourceExt;
 use serde_json::Value;
 
-use super::Clientset;
-use super::places::{Volatility, no_base};
-use crate::Cluster;
-use crate::backend::WRITE_RETRIES;
-use crate::manifest::documents;
+use super::paths::{DurabilityGuard, no_config_base};
+use super::store::Clientset;
+use crate::backend::storage::WRITE_RETRIES;
+use crate::model::{Cluster, to_yaml_documents};
 use crate::vfs::{Condition, VfsPath};
 
 /// The further Kubernetes objects of one cluster, kept as one list in `clusteraddons/default`.
@@ -17,9 +20,15 @@ use crate::vfs::{Condition, VfsPath};
 /// kOps' REST clientset cannot hold any. On that back end they are kept below the config base.
 #[derive(Clone)]
 pub struct Addons {
-    pub(super) cluster: String,
+    cluster: String,
     file: VfsPath,
-    volatility: Volatility,
+    durability: DurabilityGuard,
+}
+
+impl fmt::Debug for Addons {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Addons({})", self.cluster)
+    }
 }
 
 impl Clientset {
@@ -27,12 +36,12 @@ impl Clientset {
     pub fn addons(&self, cluster: &Cluster) -> Result<Addons> {
         let folder = match self.folder(&cluster.name_any())? {
             Some(folder) => folder,
-            None => self.config_base(cluster)?.ok_or_else(|| no_base(cluster))?,
+            None => self.config_base(cluster)?.ok_or_else(|| no_config_base(cluster))?,
         };
         Ok(Addons {
             cluster: cluster.name_any(),
             file: folder.join("clusteraddons/default")?,
-            volatility: self.volatility(&folder),
+            durability: self.durability(&folder),
         })
     }
 }
@@ -49,7 +58,7 @@ impl Addons {
     }
 
     pub(super) fn check(&self, objects: &[Value]) -> Result<()> {
-        self.volatility.check()?;
+        self.durability.check()?;
         let mut found = Violations::default();
         for (index, object) in objects.iter().enumerate() {
             for key in ["apiVersion", "kind"] {
@@ -75,7 +84,7 @@ impl Addons {
     /// Overwrites the whole list.
     pub async fn replace(&self, objects: &[Value]) -> Result<()> {
         self.check(objects)?;
-        self.file.write(documents(objects).as_bytes(), Condition::Always).await.map(drop)
+        self.file.write(to_yaml_documents(objects).as_bytes(), Condition::Always).await.map(drop)
     }
 
     /// Reads, changes and writes the list, and starts again if another writer came in between.
@@ -91,7 +100,7 @@ impl Addons {
                 return Ok(objects);
             }
             self.check(&objects)?;
-            self.file.write(documents(&objects).as_bytes(), condition).await?;
+            self.file.write(to_yaml_documents(&objects).as_bytes(), condition).await?;
             Ok(objects)
         })
     }

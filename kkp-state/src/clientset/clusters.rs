@@ -1,3 +1,5 @@
+//! Reads and writes clusters.
+
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -8,34 +10,16 @@ use kube::{Api, ResourceExt};
 use tokio::sync::OnceCell;
 
 use super::collection::{Collection, Rules};
-use super::neighbours::{Claim, unless_denied};
-use super::{Clientset, Listing};
-use crate::Cluster;
-use crate::backend::files::{FileShelf, Layout};
-use crate::backend::namespace::Home;
+use super::other_clusters::{ReferencedPath, unless_denied};
+use super::store::Clientset;
+use crate::backend::files::{FileStorage, StoredKind};
+use crate::backend::listing::Listing;
+use crate::backend::namespace::ClusterNamespace;
 use crate::backend::rest::RestClusters;
-use crate::backend::{Backend, Shelf};
+use crate::backend::storage::{Backend, Storage};
+use crate::model::Cluster;
+use crate::validation::UpdateOptions;
 use crate::vfs::VfsPath;
-
-/// What is known of the running cluster when its spec is updated. It is only consulted, never stored.
-#[derive(Clone, Debug, Default)]
-pub struct UpdateOptions {
-    pub(crate) running_etcd_clusters: Vec<String>,
-}
-
-impl UpdateOptions {
-    /// Nothing is known to run.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// Names an etcd cluster that runs. Its image, and its members' instance groups, may then not change.
-    #[must_use]
-    pub fn with_running_etcd_cluster(mut self, name: impl Into<String>) -> Self {
-        self.running_etcd_clusters.push(name.into());
-        self
-    }
-}
 
 struct ClusterRules(Clientset, UpdateOptions);
 
@@ -45,16 +29,17 @@ impl ClusterRules {
         &self,
         name: &str,
         place: &VfsPath,
-        others: &OnceCell<Vec<Claim>>,
+        others: &OnceCell<Vec<ReferencedPath>>,
     ) -> Result<Option<String>> {
         let is_own = self.0.folder(name)?.is_some_and(|folder| folder.relative(place).is_some());
-        let trespass = self.0.trespass(name, place, false).await?;
+        let ownership_conflict = self.0.ownership_conflict(name, place, false).await?;
         // kOps' own test manifests share a few `memfs://` bases, where nothing lasting can be lost.
-        if trespass.is_some() || is_own || !place.is_durable() {
-            return Ok(trespass);
+        if ownership_conflict.is_some() || is_own || !place.is_durable() {
+            return Ok(ownership_conflict);
         }
-        let others =
-            others.get_or_try_init(|| async { unless_denied(self.0.places_of_others(name).await) }).await?;
+        let others = others
+            .get_or_try_init(|| async { unless_denied(self.0.paths_of_other_clusters(name).await) })
+            .await?;
         let owner = others.iter().find(|other| other.is_base_overlapping(place));
         Ok(owner.map(|owner| format!("{place} overlaps the config base of the cluster {}", owner.cluster)))
     }
@@ -72,7 +57,7 @@ impl Rules<Cluster> for ClusterRules {
         old.map_or_else(|| new.validate(), |old| new.validate_update(old, &self.1))?;
         let (name, mut found, others) = (new.name_any(), Vec::new(), OnceCell::new());
         if let Backend::Rest(client) = &self.0.backend {
-            Home::of(client, &name)?;
+            ClusterNamespace::of(client, &name)?;
         }
         let folder = self.0.folder(&name)?.map(|folder| folder.to_string());
         if old.is_some_and(|old| old.spec.config_base.is_empty())
@@ -104,11 +89,13 @@ impl Rules<Cluster> for ClusterRules {
 
 impl Clientset {
     pub(super) fn clusters(&self, options: &UpdateOptions) -> Collection<Cluster> {
-        let shelf: Arc<dyn Shelf<Cluster>> = match &self.backend {
-            Backend::Files(root) => Arc::new(FileShelf { folder: root.clone(), layout: Layout::Clusters }),
+        let storage: Arc<dyn Storage<Cluster>> = match &self.backend {
+            Backend::Files(root) => {
+                Arc::new(FileStorage { folder: root.clone(), kind: StoredKind::Clusters })
+            }
             Backend::Rest(client) => Arc::new(RestClusters(client.clone())),
         };
-        Collection { shelf, rules: Arc::new(ClusterRules(self.clone(), options.clone())) }
+        Collection { storage, rules: Arc::new(ClusterRules(self.clone(), options.clone())) }
     }
 
     /// A cluster. In a folder or bucket, an empty `configBase` reads as the cluster's own folder.
@@ -168,6 +155,6 @@ impl Clientset {
                 "only the REST back end can watch and patch",
             ));
         };
-        Ok(Api::namespaced(client.clone(), &Home::of(client, cluster)?.namespace))
+        Ok(Api::namespaced(client.clone(), &ClusterNamespace::of(client, cluster)?.name))
     }
 }

@@ -8,8 +8,8 @@ use kkp_core::{Error, ErrorKind, Result};
 use kube::ResourceExt;
 use kube::core::{Selector, SelectorExt};
 
-use super::Listing;
-use crate::backend::{Shelf, WRITE_RETRIES};
+use crate::backend::listing::Listing;
+use crate::backend::storage::{Storage, WRITE_RETRIES};
 use crate::model::Document;
 
 /// What is particular to one kind.
@@ -24,15 +24,15 @@ pub(super) trait Rules<T>: Send + Sync {
 
 #[derive(Clone)]
 pub(super) struct Collection<T> {
-    pub(super) shelf: Arc<dyn Shelf<T>>,
+    pub(super) storage: Arc<dyn Storage<T>>,
     pub(super) rules: Arc<dyn Rules<T>>,
 }
 
-pub(super) fn absent<T: Document>(name: &str) -> Error {
+pub(super) fn not_found<T: Document>(name: &str) -> Error {
     Error::new(ErrorKind::NotFound, format!("{} {name} does not exist", T::kind(&())))
 }
 
-pub(super) fn present<T: Document>(name: &str) -> Error {
+pub(super) fn already_exists<T: Document>(name: &str) -> Error {
     Error::new(ErrorKind::AlreadyExists, format!("{} {name} exists already", T::kind(&())))
 }
 
@@ -43,16 +43,16 @@ impl<T: Document> Collection<T> {
     }
 
     pub(super) async fn find(&self, name: &str) -> Result<Option<T>> {
-        Ok(self.shelf.get(name).await?.map(|object| self.filled(name, object)))
+        Ok(self.storage.get(name).await?.map(|object| self.filled(name, object)))
     }
 
     pub(super) async fn get(&self, name: &str) -> Result<T> {
-        self.find(name).await?.ok_or_else(|| absent::<T>(name))
+        self.find(name).await?.ok_or_else(|| not_found::<T>(name))
     }
 
     /// `hint` is the part of the selector that the back end may apply.
     pub(super) async fn list(&self, selector: &Selector, hint: &Selector) -> Result<Listing<T>> {
-        let Listing { mut items, broken } = self.shelf.list(hint).await?;
+        let Listing { mut items, broken } = self.storage.list(hint).await?;
         items.sort_by(|(a, _), (b, _)| a.cmp(b));
         let items = items.into_iter().map(|(name, object)| self.filled(&name, object));
         Ok(Listing { items: items.filter(|object| selector.matches(object.labels())).collect(), broken })
@@ -60,14 +60,14 @@ impl<T: Document> Collection<T> {
 
     pub(super) async fn create(&self, object: &T) -> Result<T> {
         let (name, admitted) = (object.name_any(), self.rules.admit(object.clone(), None).await?);
-        match self.shelf.create(&name, &admitted).await {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => Err(present::<T>(&name)),
+        match self.storage.create(&name, &admitted).await {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => Err(already_exists::<T>(&name)),
             outcome => Ok(self.filled(&name, outcome?)),
         }
     }
 
     pub(super) async fn stored(&self, name: &str) -> Result<T> {
-        self.shelf.get(name).await?.ok_or_else(|| absent::<T>(name))
+        self.storage.get(name).await?.ok_or_else(|| not_found::<T>(name))
     }
 
     async fn save(&self, name: &str, old: &T, new: T) -> Result<T> {
@@ -78,7 +78,7 @@ impl<T: Document> Collection<T> {
                 new.name_any()
             )));
         }
-        Ok(self.filled(name, self.shelf.update(name, old, &self.rules.admit(new, Some(old)).await?).await?))
+        Ok(self.filled(name, self.storage.update(name, old, &self.rules.admit(new, Some(old)).await?).await?))
     }
 
     pub(super) async fn update(&self, object: &T) -> Result<T> {
@@ -106,8 +106,9 @@ impl<T: Document> Collection<T> {
         mut change: impl FnMut(&mut T) -> Result<R> + Send,
     ) -> Result<(T, R)> {
         retry_on_conflict!(WRITE_RETRIES, async {
-            let old = self.shelf.get(name).await?;
-            let mut new = self.filled(name, old.as_ref().or(seed).ok_or_else(|| absent::<T>(name))?.clone());
+            let old = self.storage.get(name).await?;
+            let mut new =
+                self.filled(name, old.as_ref().or(seed).ok_or_else(|| not_found::<T>(name))?.clone());
             let result = change(&mut new)?;
             let saved = match &old {
                 Some(old) => self.save(name, old, new).await,

@@ -1,3 +1,6 @@
+//! Reads and writes a cluster's instance groups.
+
+use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -7,19 +10,18 @@ use kube::ResourceExt;
 use kube::core::Selector;
 
 use super::collection::{Collection, Rules};
-use super::{Clientset, Listing};
-use crate::InstanceGroup;
-use crate::backend::files::{FileShelf, Layout};
-use crate::backend::namespace::Home;
-use crate::backend::rest::RestShelf;
-use crate::backend::{Backend, Shelf};
-use crate::model::CLUSTER_LABEL;
+use super::store::Clientset;
+use crate::backend::files::{FileStorage, StoredKind};
+use crate::backend::listing::Listing;
+use crate::backend::rest::RestStorage;
+use crate::backend::storage::{Backend, Storage};
+use crate::model::{CLUSTER_LABEL, InstanceGroup};
 use crate::validation::check_group;
 
 /// The instance groups of one cluster. Each that is read has the label that names the cluster.
 #[derive(Clone)]
 pub struct InstanceGroups {
-    pub(super) cluster: String,
+    cluster: String,
     pub(super) groups: Collection<InstanceGroup>,
     store: Clientset,
 }
@@ -46,21 +48,27 @@ impl Rules<InstanceGroup> for GroupRules {
     }
 }
 
+impl fmt::Debug for InstanceGroups {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "InstanceGroups({})", self.cluster)
+    }
+}
+
 impl Clientset {
     /// The instance groups of the cluster with this name. This makes no request.
     pub fn instance_groups(&self, cluster: &str) -> Result<InstanceGroups> {
         names::check_name("Cluster", cluster)?;
-        let shelf: Arc<dyn Shelf<InstanceGroup>> = match &self.backend {
-            Backend::Files(root) => Arc::new(FileShelf {
+        let storage: Arc<dyn Storage<InstanceGroup>> = match &self.backend {
+            Backend::Files(root) => Arc::new(FileStorage {
                 folder: root.child(cluster)?.as_cluster_folder().child("instancegroup")?,
-                layout: Layout::Groups,
+                kind: StoredKind::Groups,
             }),
-            Backend::Rest(client) => Arc::new(RestShelf(Home::of(client, cluster)?)),
+            Backend::Rest(client) => Arc::new(RestStorage::new(client, cluster)?),
         };
         Ok(InstanceGroups {
             cluster: cluster.into(),
             groups: Collection {
-                shelf,
+                storage,
                 rules: Arc::new(GroupRules { cluster: cluster.into(), takes_stored_names: false }),
             },
             store: self.clone(),
@@ -70,19 +78,19 @@ impl Clientset {
 
 impl InstanceGroups {
     /// The REST back end needs DNS names all the same.
-    pub(super) fn for_copies(&self) -> Collection<InstanceGroup> {
+    pub(super) fn collection_for_copies(&self) -> Collection<InstanceGroup> {
         let takes_stored_names = matches!(self.store.backend, Backend::Files(_));
         let rules = Arc::new(GroupRules { cluster: self.cluster.clone(), takes_stored_names });
-        Collection { shelf: self.groups.shelf.clone(), rules }
+        Collection { storage: self.groups.storage.clone(), rules }
     }
 
-    fn located<T>(&self, outcome: Result<T>) -> Result<T> {
+    fn with_cluster_context<T>(&self, outcome: Result<T>) -> Result<T> {
         outcome.map_err(|error| error.with_context(format_args!("cluster {}", self.cluster)))
     }
 
     /// A group.
     pub async fn get(&self, name: &str) -> Result<InstanceGroup> {
-        self.located(self.groups.get(name).await)
+        self.with_cluster_context(self.groups.get(name).await)
     }
 
     /// The groups whose labels match. A cluster that does not exist has none.
@@ -98,7 +106,7 @@ impl InstanceGroups {
 
     /// Stores a group that was read and changed. If it is stale, that is a `Conflict`.
     pub async fn update(&self, group: &InstanceGroup) -> Result<InstanceGroup> {
-        self.located(self.groups.update(group).await)
+        self.with_cluster_context(self.groups.update(group).await)
     }
 
     /// Reads, changes and updates a group. After a conflict it starts again, so `change` may run
@@ -108,16 +116,16 @@ impl InstanceGroups {
         name: &str,
         change: impl FnMut(&mut InstanceGroup) -> Result<()> + Send,
     ) -> Result<InstanceGroup> {
-        Ok(self.located(self.groups.modify(name, None, change).await)?.0)
+        Ok(self.with_cluster_context(self.groups.modify(name, None, change).await)?.0)
     }
 
     /// Overwrites an existing group whatever its version, as from a manifest.
     pub async fn replace(&self, group: &InstanceGroup) -> Result<InstanceGroup> {
-        self.located(self.groups.replace(group).await)
+        self.with_cluster_context(self.groups.replace(group).await)
     }
 
     /// Deletes a group from the store. Its machines are kOps' business.
     pub async fn delete(&self, name: &str) -> Result<()> {
-        self.groups.shelf.remove(name).await
+        self.groups.storage.remove(name).await
     }
 }

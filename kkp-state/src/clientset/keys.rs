@@ -1,3 +1,6 @@
+//! Reads and writes a cluster's keysets.
+
+use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -5,16 +8,16 @@ use kkp_core::{Error, Result};
 use kube::ResourceExt;
 use kube::core::Selector;
 
-use super::collection::{Collection, Rules, absent};
-use super::places::{Store, Volatility};
-use super::{Clientset, Listing, SshCredentials};
-use crate::backend::Backend;
-use crate::backend::files::{FileShelf, Layout};
-use crate::backend::namespace::Home;
-use crate::backend::rest::RestShelf;
-use crate::model::Keypair;
+use super::collection::{Collection, Rules, not_found};
+use super::paths::{DurabilityGuard, SpecStore};
+use super::ssh::SshCredentials;
+use super::store::Clientset;
+use crate::backend::files::{FileStorage, StoredKind};
+use crate::backend::listing::Listing;
+use crate::backend::rest::RestStorage;
+use crate::backend::storage::Backend;
+use crate::model::{Cluster, Keypair, Keyset};
 use crate::vfs::VfsPath;
-use crate::{Cluster, Keyset};
 
 /// The names that old clusters have in files, by the name that kOps asks for.
 pub(super) const LEGACY_NAMES: [(&str, &str); 2] = [("kubernetes-ca", "ca"), ("service-account", "master")];
@@ -25,13 +28,13 @@ pub(super) const LEGACY_NAMES: [(&str, &str); 2] = [("kubernetes-ca", "ca"), ("s
 /// its old name in `metadata.name`, and is changed where it is.
 #[derive(Clone)]
 pub struct KeyStore {
-    pub(super) cluster: String,
+    cluster: String,
     pub(super) keysets: Collection<Keyset>,
     ssh: SshCredentials,
     pki: Option<VfsPath>,
 }
 
-struct KeysetRules(Volatility);
+struct KeysetRules(DurabilityGuard);
 
 #[async_trait]
 impl Rules<Keyset> for KeysetRules {
@@ -52,29 +55,35 @@ fn is_secret(keyset: &Keyset) -> bool {
     keyset.spec.kind == "Secret"
 }
 
+impl fmt::Debug for KeyStore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "KeyStore({})", self.cluster)
+    }
+}
+
 impl Clientset {
     /// The keysets of a cluster, where its spec puts them. This makes no request.
     pub fn keys(&self, cluster: &Cluster) -> Result<KeyStore> {
         let name = cluster.name_any();
         if let Backend::Rest(client) = &self.backend {
             let keysets = Collection {
-                shelf: Arc::new(RestShelf(Home::of(client, &name)?)),
-                rules: Arc::new(KeysetRules(Volatility::default())),
+                storage: Arc::new(RestStorage::new(client, &name)?),
+                rules: Arc::new(KeysetRules(DurabilityGuard::default())),
             };
             return Ok(KeyStore { cluster: name, keysets, ssh: self.ssh_credentials(cluster)?, pki: None });
         }
-        let pki = self.store_folder(cluster, Store::Keys)?;
-        KeyStore::in_files(name, &pki, self.volatility(&pki))
+        let pki = self.store_folder(cluster, SpecStore::Keys)?;
+        KeyStore::in_files(name, &pki, self.durability(&pki))
     }
 }
 
 impl KeyStore {
-    fn in_files(cluster: String, pki: &VfsPath, volatility: Volatility) -> Result<Self> {
-        let shelf = Arc::new(FileShelf { folder: pki.child("private")?, layout: Layout::Keysets });
-        let ssh = SshCredentials::in_files(cluster.clone(), pki, volatility.clone())?;
+    fn in_files(cluster: String, pki: &VfsPath, durability: DurabilityGuard) -> Result<Self> {
+        let storage = Arc::new(FileStorage { folder: pki.child("private")?, kind: StoredKind::Keysets });
+        let ssh = SshCredentials::in_files(cluster.clone(), pki, durability.clone())?;
         Ok(Self {
             cluster,
-            keysets: Collection { shelf, rules: Arc::new(KeysetRules(volatility)) },
+            keysets: Collection { storage, rules: Arc::new(KeysetRules(durability)) },
             ssh,
             pki: Some(pki.clone()),
         })
@@ -91,7 +100,7 @@ impl KeyStore {
 
     /// A keyset that must exist.
     pub async fn get(&self, name: &str) -> Result<Keyset> {
-        self.find(name).await?.ok_or_else(|| absent::<Keyset>(name))
+        self.find(name).await?.ok_or_else(|| not_found::<Keyset>(name))
     }
 
     /// The keysets whose labels match, under the names that they are stored with.
@@ -161,7 +170,7 @@ impl KeyStore {
         if self.pki.as_ref().is_some_and(|own| own.is_same(folder)) {
             return Ok(());
         }
-        let mirror = Self::in_files(self.cluster.clone(), folder, Volatility::default())?;
+        let mirror = Self::in_files(self.cluster.clone(), folder, DurabilityGuard::default())?;
         for keyset in self.list(&Selector::default()).await?.into_complete()? {
             let bare = Keyset::new(keyset.name_any()).with_spec(keyset.spec);
             let overwrite = |stored: &mut Keyset| {

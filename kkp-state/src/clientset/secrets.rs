@@ -1,25 +1,35 @@
+//! Reads and writes a cluster's secrets.
+
+use std::fmt;
 use std::sync::Arc;
 
 use kkp_core::{Error, ErrorKind, Result};
 use kube::ResourceExt;
 use secrecy::{ExposeSecret, SecretSlice};
 
-use super::Clientset;
-use super::places::{Store, Volatility};
-use crate::Cluster;
-use crate::backend::files::FileBlobs;
-use crate::backend::namespace::Home;
-use crate::backend::rest::{RestSecrets, RestShelf};
-use crate::backend::{Backend, Blobs};
+use super::paths::{DurabilityGuard, SpecStore};
+use super::store::Clientset;
+use crate::backend::file_blobs::FileBlobs;
+use crate::backend::rest::RestStorage;
+use crate::backend::rest_blobs::RestSecrets;
+use crate::backend::storage::{Backend, BlobStorage};
+use crate::model::Cluster;
+use crate::random::random;
 use crate::vfs::VfsPath;
 
 /// The secrets of one cluster: byte strings by ID. On the REST back end an ID must be a DNS name.
 #[derive(Clone)]
 pub struct SecretStore {
-    pub(super) cluster: String,
-    blobs: Arc<dyn Blobs>,
+    cluster: String,
+    blobs: Arc<dyn BlobStorage>,
     folder: Option<VfsPath>,
-    volatility: Volatility,
+    durability: DurabilityGuard,
+}
+
+impl fmt::Debug for SecretStore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "SecretStore({})", self.cluster)
+    }
 }
 
 impl Clientset {
@@ -27,12 +37,17 @@ impl Clientset {
     pub fn secrets(&self, cluster: &Cluster) -> Result<SecretStore> {
         let name = cluster.name_any();
         if let Backend::Rest(client) = &self.backend {
-            let blobs = Arc::new(RestSecrets(RestShelf(Home::of(client, &name)?)));
-            return Ok(SecretStore { cluster: name, blobs, folder: None, volatility: Volatility::default() });
+            let blobs = Arc::new(RestSecrets(RestStorage::new(client, &name)?));
+            return Ok(SecretStore {
+                cluster: name,
+                blobs,
+                folder: None,
+                durability: DurabilityGuard::default(),
+            });
         }
-        let folder = self.store_folder(cluster, Store::Secrets)?;
+        let folder = self.store_folder(cluster, SpecStore::Secrets)?;
         let blobs = Arc::new(FileBlobs { folder: folder.clone(), is_wrapped: true });
-        Ok(SecretStore { cluster: name, blobs, volatility: self.volatility(&folder), folder: Some(folder) })
+        Ok(SecretStore { cluster: name, blobs, durability: self.durability(&folder), folder: Some(folder) })
     }
 }
 
@@ -40,7 +55,7 @@ impl SecretStore {
     /// A new value as kOps makes them: 32 random letters and digits.
     pub fn generate() -> Result<SecretSlice<u8>> {
         let alphabet: Vec<_> = (0..=127_u8).filter(u8::is_ascii_alphanumeric).collect();
-        let pick = |_| Ok(alphabet[usize::try_from(crate::random()? % 62).unwrap_or_default()]);
+        let pick = |_| Ok(alphabet[usize::try_from(random()? % 62).unwrap_or_default()]);
         Ok((0..32).map(pick).collect::<Result<Vec<_>>>()?.into())
     }
 
@@ -66,7 +81,7 @@ impl SecretStore {
         if let Some(stored) = self.find(id).await? {
             return Ok((stored, false));
         }
-        self.volatility.check()?;
+        self.durability.check()?;
         match self.blobs.put(id, value.as_ref(), false).await {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {
                 Ok((self.find(id).await?.ok_or(error)?, false))
@@ -77,7 +92,7 @@ impl SecretStore {
 
     /// Creates or overwrites a secret.
     pub async fn replace(&self, id: &str, value: impl AsRef<[u8]>) -> Result<()> {
-        self.volatility.check()?;
+        self.durability.check()?;
         self.blobs.put(id, value.as_ref(), true).await
     }
 

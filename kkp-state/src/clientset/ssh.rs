@@ -1,3 +1,6 @@
+//! Reads and writes a cluster's public SSH keys.
+
+use std::fmt;
 use std::sync::Arc;
 
 use kkp_core::__private::syntax::encoding;
@@ -5,22 +8,27 @@ use kkp_core::{Error, Result};
 use kube::ResourceExt;
 use md5::{Digest, Md5};
 
-use super::Clientset;
-use super::places::{Store, Volatility};
-use crate::Cluster;
-use crate::backend::files::FileBlobs;
-use crate::backend::namespace::Home;
-use crate::backend::rest::{RestShelf, RestSshKey};
-use crate::backend::{Backend, Blobs};
-use crate::model::SshCredential;
+use super::paths::{DurabilityGuard, SpecStore};
+use super::store::Clientset;
+use crate::backend::file_blobs::FileBlobs;
+use crate::backend::rest::RestStorage;
+use crate::backend::rest_blobs::RestSshKey;
+use crate::backend::storage::{Backend, BlobStorage};
+use crate::model::{Cluster, SshCredential};
 use crate::vfs::VfsPath;
 
 /// The public SSH keys of one cluster. In files they accumulate; the REST back end holds only one.
 #[derive(Clone)]
 pub struct SshCredentials {
-    pub(super) cluster: String,
-    blobs: Arc<dyn Blobs>,
-    pub(super) volatility: Volatility,
+    cluster: String,
+    blobs: Arc<dyn BlobStorage>,
+    pub(super) durability: DurabilityGuard,
+}
+
+impl fmt::Debug for SshCredentials {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "SshCredentials({})", self.cluster)
+    }
 }
 
 impl Clientset {
@@ -28,11 +36,11 @@ impl Clientset {
     pub fn ssh_credentials(&self, cluster: &Cluster) -> Result<SshCredentials> {
         let name = cluster.name_any();
         if let Backend::Rest(client) = &self.backend {
-            let blobs = Arc::new(RestSshKey(RestShelf(Home::of(client, &name)?)));
-            return Ok(SshCredentials { cluster: name, blobs, volatility: Volatility::default() });
+            let blobs = Arc::new(RestSshKey(RestStorage::new(client, &name)?));
+            return Ok(SshCredentials { cluster: name, blobs, durability: DurabilityGuard::default() });
         }
-        let pki = self.store_folder(cluster, Store::Keys)?;
-        SshCredentials::in_files(name, &pki, self.volatility(&pki))
+        let pki = self.store_folder(cluster, SpecStore::Keys)?;
+        SshCredentials::in_files(name, &pki, self.durability(&pki))
     }
 }
 
@@ -75,11 +83,11 @@ pub(super) fn parse(public_key: &[u8]) -> Result<String> {
 }
 
 impl SshCredentials {
-    pub(super) fn in_files(cluster: String, pki: &VfsPath, volatility: Volatility) -> Result<Self> {
+    pub(super) fn in_files(cluster: String, pki: &VfsPath, durability: DurabilityGuard) -> Result<Self> {
         Ok(Self {
             cluster,
             blobs: Arc::new(FileBlobs { folder: pki.join("ssh/public/admin")?, is_wrapped: false }),
-            volatility,
+            durability,
         })
     }
 
@@ -102,7 +110,7 @@ impl SshCredentials {
     /// Keeps the text as it is, since kOps may have stored it with comments or further keys.
     pub(super) async fn store(&self, text: &str) -> Result<()> {
         let name = fingerprint(text)?;
-        self.volatility.check()?;
+        self.durability.check()?;
         if self.blobs.get(&name).await?.is_some_and(|stored| stored.trim_ascii() == text.trim().as_bytes()) {
             return Ok(());
         }

@@ -1,3 +1,5 @@
+//! The Cluster kind.
+
 use std::collections::BTreeMap;
 
 use kkp_core::__private::model::{model, resource};

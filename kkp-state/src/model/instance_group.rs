@@ -1,9 +1,11 @@
+//! The InstanceGroup kind.
+
 use std::collections::BTreeMap;
 
 use kkp_core::__private::model::{model, resource};
 use kube::api::ObjectMeta;
 
-use super::FileAsset;
+use super::cluster::FileAsset;
 
 /// The label that names the cluster of an instance group or SSH credential.
 pub const CLUSTER_LABEL: &str = "kops.k8s.io/cluster";

@@ -14,7 +14,7 @@ use secrecy::SecretString;
 use x509_cert::certificate::{CertificateInner, Raw};
 use x509_cert::der::Decode;
 
-use super::private_key::loadable;
+use super::private_key::loadable_key;
 
 /// A certificate, with or without its private key, to add to a [`Keyset`](super::Keyset).
 #[derive(Clone)]
@@ -48,7 +48,7 @@ impl Keypair {
         };
         let key = PrivateKeyDer::from_pem_slice(encoding::decode(key_pem.as_ref())?.as_bytes())
             .map_err(|_| malformed())?;
-        let written = loadable(&key).map(|(label, der)| pem(label, der)).ok_or_else(malformed)?;
+        let written = loadable_key(&key).map(|(label, der)| pem(label, der)).ok_or_else(malformed)?;
         // The TLS library knows fewer sizes and curves than Go, so only a clear mismatch counts.
         let provider = kkp_core::ensure_crypto_provider().ok().and(CryptoProvider::get_default());
         let paired =

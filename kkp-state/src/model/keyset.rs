@@ -1,3 +1,5 @@
+//! The Keyset kind, and the steps of a key rotation.
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
 use k8s_openapi::jiff::Timestamp;
@@ -11,8 +13,9 @@ use rustls::pki_types::PrivateKeyDer;
 use rustls::pki_types::pem::PemObject;
 use secrecy::{ExposeSecret, SecretString};
 
-use super::Keypair;
-use super::private_key::loadable;
+use super::keypair::Keypair;
+use super::private_key::loadable_key;
+use crate::random::random;
 
 model! {
     /// The generations of one certificate and key, such as `kubernetes-ca`.
@@ -57,7 +60,7 @@ fn decoded(material: &str) -> Option<String> {
 
 /// The time in nanoseconds, above 32 random bits.
 fn fresh_id() -> Result<BigInt> {
-    Ok((BigInt::from(Timestamp::now().as_nanosecond()) << 32) + (crate::random()? >> 32))
+    Ok((BigInt::from(Timestamp::now().as_nanosecond()) << 32) + (random()? >> 32))
 }
 
 impl KeysetItem {
@@ -228,7 +231,7 @@ impl Keyset {
             }
             let is_key = |pem: SecretString| {
                 PrivateKeyDer::from_pem_slice(pem.expose_secret().as_bytes())
-                    .is_ok_and(|key| loadable(&key).is_some())
+                    .is_ok_and(|key| loadable_key(&key).is_some())
             };
             if !item.private_material.expose_secret().is_empty() && !item.private_key().is_some_and(is_key) {
                 found.invalid(path("privateMaterial"), "must be the base64 of a whole RSA or EC key in PEM");

@@ -19,7 +19,7 @@ const CURVES: [ObjectIdentifier; 4] = [
 const LONGEST_NUMBER: usize = 2048;
 
 /// The PEM label and the bytes to store, if the key is a whole RSA or EC key.
-pub(super) fn loadable<'a>(key: &'a PrivateKeyDer<'_>) -> Option<(&'static str, &'a [u8])> {
+pub(super) fn loadable_key<'a>(key: &'a PrivateKeyDer<'_>) -> Option<(&'static str, &'a [u8])> {
     let der = key.secret_der();
     let rsa = |der| check_rsa(der).map(|()| ("RSA PRIVATE KEY", der));
     match key {

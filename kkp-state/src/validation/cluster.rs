@@ -1,8 +1,12 @@
+//! The rules for a cluster as a whole: its name, version, cloud and DNS.
+
 use kkp_core::__private::syntax::names::{SUBDOMAIN_RULE, is_subdomain};
 use kkp_core::Result;
 
-use super::{Node, check, common, etcd, network};
-use crate::{Cluster, UpdateOptions};
+use super::node::{Node, check};
+use super::update_options::UpdateOptions;
+use super::{common, etcd, network};
+use crate::model::Cluster;
 
 const CLOUDS: [&str; 8] =
     ["aws", "azure", "digitalocean", "gce", "hetzner", "linode", "openstack", "scaleway"];

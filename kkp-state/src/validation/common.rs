@@ -3,7 +3,7 @@
 use kkp_core::__private::syntax::names::{is_label_value, is_subdomain};
 use serde_json::Value;
 
-use super::Node;
+use super::node::Node;
 
 fn is_qualified(key: &str) -> bool {
     let (prefix, name) = key.split_once('/').map_or((None, key), |(prefix, name)| (Some(prefix), name));

@@ -1,5 +1,7 @@
-use super::Node;
-use crate::UpdateOptions;
+//! The rules for `spec.etcdClusters`.
+
+use super::node::Node;
+use super::update_options::UpdateOptions;
 use crate::model::EtcdCluster;
 
 pub(super) fn rules(list: &Node<'_>) {

@@ -1,9 +1,11 @@
+//! The rules for an instance group.
+
 use kkp_core::__private::syntax::names::{SUBDOMAIN_RULE, is_subdomain};
 use kkp_core::{Result, ViolationKind};
 
-use super::{Node, check, common};
-use crate::InstanceGroup;
-use crate::model::CLUSTER_LABEL;
+use super::common;
+use super::node::{Node, check};
+use crate::model::{CLUSTER_LABEL, InstanceGroup};
 
 const USER_DATA_TYPES: [&str; 8] = [
     "text/cloud-boothook",

@@ -1,9 +1,11 @@
+//! The rules for a cluster's address ranges, subnets and network plug-in.
+
 use std::net::IpAddr;
 
 use ipnet::IpNet;
 use kkp_core::ViolationKind;
 
-use super::Node;
+use super::node::Node;
 
 const PLUG_INS: [&str; 10] =
     ["amazonvpc", "calico", "cilium", "cni", "flannel", "gce", "kindnet", "kopeio", "kubenet", "kuberouter"];

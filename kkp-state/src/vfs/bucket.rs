@@ -12,7 +12,8 @@ use kkp_core::{Error, ErrorKind, Recovery, Result};
 use object_store::path::Path;
 use object_store::{Attribute, GetOptions, ObjectStore, ObjectStoreExt, PutMode, PutOptions, UpdateVersion};
 
-use super::{Condition, Entry, File, Version, Vfs, WriteOptions};
+use super::interface::{Condition, Entry, File, Version, Vfs, WriteOptions};
+use crate::random::random;
 
 /// Object metadata by which a write whose reply was lost knows itself from an equal one of another's.
 const WRITE_ID: Attribute = Attribute::Metadata(std::borrow::Cow::Borrowed("kkpwrite"));
@@ -73,7 +74,7 @@ impl ObjectStoreVfs {
                 PutMode::Update(UpdateVersion { e_tag: Some(tag.into()), version: generation })
             }
         };
-        let (id, mut options) = (format!("{:016x}", crate::random()?), PutOptions::from(mode));
+        let (id, mut options) = (format!("{:016x}", random()?), PutOptions::from(mode));
         if self.marks_writes {
             options.attributes.insert(WRITE_ID, id.clone().into());
         }

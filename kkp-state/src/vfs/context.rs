@@ -1,15 +1,19 @@
+//! Turns store URLs into paths, and opens the back end of each scheme.
+
 use std::collections::HashMap;
 use std::fmt;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use kkp_core::__private::sync::lock;
-use kkp_core::__private::syntax::yaml::Limits;
 use kkp_core::{Environment, Error, ErrorKind, Result};
 
+use super::interface::Vfs;
 use super::local::LocalVfs;
 use super::location::{LOCAL, Location, S3_FAMILY};
-use super::{MemoryVfs, Vfs, VfsPath};
+use super::memory::MemoryVfs;
+use super::path::VfsPath;
+use super::settings::Settings;
 
 type Opener = Arc<dyn Fn(&str) -> Result<Arc<dyn Vfs>> + Send + Sync>;
 type Opened = Arc<Mutex<HashMap<(String, String), Arc<dyn Vfs>>>>;
@@ -23,29 +27,6 @@ pub struct VfsContext {
     schemes: HashMap<String, Opener>,
     opened: Opened,
     memory: Opened,
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct Settings {
-    pub(crate) environment: Environment,
-    pub(crate) instance_metadata: bool,
-    pub(crate) unconditional_writes: bool,
-    pub(crate) limits: Limits,
-    pub(crate) timeout: Duration,
-    pub(crate) concurrency: usize,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self {
-            environment: Environment::default(),
-            instance_metadata: false,
-            unconditional_writes: false,
-            limits: Limits::of_size(32 << 20),
-            timeout: Duration::from_secs(60),
-            concurrency: 64,
-        }
-    }
 }
 
 impl VfsContext {

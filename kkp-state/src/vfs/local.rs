@@ -16,8 +16,8 @@ use kkp_core::__private::syntax::size;
 use kkp_core::{Error, ErrorKind, Result};
 use sha2::{Digest, Sha256};
 
+use super::interface::{Condition, Entry, File, Version, Vfs, WriteOptions};
 use super::location::joined;
-use super::{Condition, Entry, File, Version, Vfs, WriteOptions};
 
 pub(super) struct LocalVfs {
     pub(super) lock_timeout: Duration,
@@ -99,7 +99,7 @@ fn make_folders(folder: &Path) -> io::Result<()> {
 
 /// Makes a complete, flushed file appear at a name that is free. Fails where that is not possible.
 #[cfg(target_os = "linux")]
-fn materialize(at: &Path, content: &[u8]) -> io::Result<()> {
+fn create_atomically(at: &Path, content: &[u8]) -> io::Result<()> {
     use std::os::fd::AsRawFd;
 
     use rustix::fs::{AtFlags, CWD, Mode, OFlags};
@@ -118,7 +118,7 @@ fn materialize(at: &Path, content: &[u8]) -> io::Result<()> {
 }
 
 #[cfg(not(target_os = "linux"))]
-fn materialize(_at: &Path, _content: &[u8]) -> io::Result<()> {
+fn create_atomically(_at: &Path, _content: &[u8]) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
 }
 
@@ -134,7 +134,7 @@ fn replace(target: &Path, staging: &Path, content: &[u8]) -> io::Result<()> {
         let mut file = options.write(true).create_new(true).open(&staged)?;
         file.write_all(content).and_then(|()| file.sync_all())
     };
-    materialize(&staged, content)
+    create_atomically(&staged, content)
         .or_else(write_named)
         .and_then(|()| fs::rename(&staged, target))
         .inspect_err(|_| drop(fs::remove_file(&staged)))
@@ -170,7 +170,7 @@ impl Vfs for LocalVfs {
             if options.condition != Condition::Always {
                 options.condition.check(load(&path, usize::MAX)?.as_ref().map(|file| &file.version))?;
             }
-            if path.symlink_metadata().is_ok() || materialize(&path, &content).is_err() {
+            if path.symlink_metadata().is_ok() || create_atomically(&path, &content).is_err() {
                 // kOps takes no lock, and may have made the file meanwhile.
                 if options.condition == Condition::Absent && path.is_file() {
                     return Err(options.condition.unmet());

@@ -1,3 +1,5 @@
+//! Files in memory.
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Mutex;
 
@@ -6,7 +8,7 @@ use kkp_core::__private::sync::lock;
 use kkp_core::__private::syntax::size;
 use kkp_core::Result;
 
-use super::{Entry, File, Version, Vfs, WriteOptions};
+use super::interface::{Entry, File, Version, Vfs, WriteOptions};
 
 /// Files in memory: the back end of `memfs://`.
 #[derive(Debug, Default)]

@@ -1,3 +1,5 @@
+//! A path in a store, with the deadline and size limit that apply to every back end.
+
 use std::fmt;
 use std::sync::Arc;
 
@@ -6,9 +8,9 @@ use kkp_core::__private::error::found;
 use kkp_core::__private::syntax::size;
 use kkp_core::{Error, ErrorKind, Result};
 
-use super::context::Settings;
+use super::interface::{Condition, Entry, File, Version, Vfs, WriteOptions};
 use super::location::{Location, is_name, joined};
-use super::{Condition, Entry, File, Version, Vfs, WriteOptions};
+use super::settings::Settings;
 
 /// A file or folder in some store. It displays as kOps would write it in a `configBase`.
 #[derive(Clone)]

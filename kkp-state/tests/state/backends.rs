@@ -1,3 +1,5 @@
+//! Every back end against the conformance suite, and the layout of a folder.
+
 use std::os::unix::fs::PermissionsExt;
 use std::sync::Arc;
 

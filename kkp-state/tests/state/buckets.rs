@@ -1,3 +1,5 @@
+//! Buckets on MinIO: request counts, lost replies, encryption and credentials.
+
 use kkp_state::conformance::sample_cluster;
 use kkp_state::vfs::Condition;
 use kkp_state::{Clientset, Environment, ErrorKind, Selector, VfsContext};

@@ -1,3 +1,5 @@
+//! Copying a cluster between stores.
+
 use kkp_core::Outcome;
 use kkp_state::conformance::sample_group;
 use kkp_state::model::to_yaml;

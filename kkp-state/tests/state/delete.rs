@@ -1,3 +1,5 @@
+//! Deleting a cluster, and everything that must survive it.
+
 use k8s_openapi::api::core::v1::Namespace;
 use kkp_state::conformance::sample_cluster;
 use kkp_state::model::to_yaml;

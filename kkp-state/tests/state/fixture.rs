@@ -1,3 +1,5 @@
+//! The stores, servers and sample data that the tests share.
+
 use std::path::PathBuf;
 
 use kkp_state::conformance::{sample_cluster, sample_group};

@@ -1,3 +1,5 @@
+//! Keysets: IDs, rotation, and which keys are accepted.
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use getrandom::rand_core::UnwrapErr;
 use kkp_state::model::Keypair;

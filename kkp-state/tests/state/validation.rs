@@ -1,3 +1,5 @@
+//! The rules for clusters and instance groups.
+
 use kkp_core::ViolationKind::{self, Duplicate, Forbidden, Invalid, Required, Unsupported};
 use kkp_state::conformance::{sample_cluster, sample_group};
 use kkp_state::{Cluster, InstanceGroup, Result, UpdateOptions};

@@ -26,7 +26,7 @@ use object_store::aws::AwsCredential;
 use tokio::sync::Mutex;
 
 use super::transport::Transport;
-use crate::vfs::context::Settings;
+use crate::vfs::settings::Settings;
 
 pub(super) struct Profile {
     provider: ProfileFileCredentialsProvider,
@@ -85,13 +85,13 @@ impl Profile {
         match provider.provide_credentials().await {
             Ok(current) => Ok(Some(Self { provider, current: Mutex::new(current) })),
             Err(CredentialsError::CredentialsNotLoaded(_)) if named.is_none() => Ok(None),
-            Err(_) => Err(no_use(named.unwrap_or("default"))),
+            Err(_) => Err(unusable_profile(named.unwrap_or("default"))),
         }
     }
 }
 
 /// The library's error is dropped, since it can quote a line of the credentials file.
-fn no_use(profile: &str) -> Error {
+fn unusable_profile(profile: &str) -> Error {
     let advice = "check it, run `aws sso login`, or, if its source is the instance, call `VfsContext::allow_instance_metadata`";
     Error::new(ErrorKind::Denied, format!("the AWS profile {profile} gives no credentials: {advice}"))
 }
@@ -101,8 +101,10 @@ impl CredentialProvider for Profile {
     type Credential = AwsCredential;
 
     async fn get_credential(&self) -> object_store::Result<Arc<AwsCredential>> {
-        let denied =
-            || object_store::Error::Unauthenticated { path: String::new(), source: no_use("in use").into() };
+        let denied = || object_store::Error::Unauthenticated {
+            path: String::new(),
+            source: unusable_profile("in use").into(),
+        };
         let mut current = self.current.lock().await;
         if current.expiry().is_some_and(|expiry| expiry < SystemTime::now() + Duration::from_secs(120)) {
             *current = self.provider.provide_credentials().await.map_err(|_| denied())?;

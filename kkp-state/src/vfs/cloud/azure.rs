@@ -8,11 +8,12 @@ use kkp_core::{Error, ErrorKind, Result};
 use object_store::azure::{AzureAuthorizer, AzureConfigKey as Key, MicrosoftAzure, MicrosoftAzureBuilder};
 use object_store::client::{HttpRequestBody, HttpService};
 
+use super::common::{Cloud, CloudVfs, no_credentials, retry, unusable, with_write_ids};
 use super::crypto::Crypto;
 use super::transport::Transport;
-use super::{Cloud, CloudVfs, marking, no_credentials, retry, unusable};
-use crate::vfs::context::Settings;
-use crate::vfs::{Condition, ObjectStoreVfs, Version, Vfs, WriteOptions};
+use crate::vfs::bucket::ObjectStoreVfs;
+use crate::vfs::interface::{Condition, Version, Vfs, WriteOptions};
+use crate::vfs::settings::Settings;
 
 const TENANT: (&str, Key) = ("AZURE_TENANT_ID", Key::AuthorityId);
 const CLIENT: (&str, Key) = ("AZURE_CLIENT_ID", Key::ClientId);
@@ -73,7 +74,7 @@ pub(in crate::vfs) fn open(host: &str, settings: &Settings) -> Result<Arc<dyn Vf
     let store = builder.build().map_err(unusable("the Azure credentials"))?;
     let container_url = format!("{endpoint}/{container}?restype=container");
     Ok(Arc::new(CloudVfs(Azure {
-        vfs: marking(store.clone()),
+        vfs: with_write_ids(store.clone()),
         store,
         transport,
         account: account.into(),

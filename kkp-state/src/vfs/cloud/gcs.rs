@@ -7,11 +7,12 @@ use async_trait::async_trait;
 use kkp_core::Result;
 use object_store::gcp::GoogleCloudStorageBuilder;
 
+use super::common::{Cloud, CloudVfs, no_credentials, retry, unusable, with_write_ids};
 use super::crypto::Crypto;
 use super::transport::Transport;
-use super::{Cloud, CloudVfs, marking, no_credentials, retry, unusable};
-use crate::vfs::context::Settings;
-use crate::vfs::{ObjectStoreVfs, Vfs};
+use crate::vfs::bucket::ObjectStoreVfs;
+use crate::vfs::interface::Vfs;
+use crate::vfs::settings::Settings;
 
 struct Gcs(ObjectStoreVfs);
 
@@ -41,7 +42,7 @@ pub(in crate::vfs) fn open(bucket: &str, settings: &Settings) -> Result<Arc<dyn 
             ));
         }
     }
-    Ok(Arc::new(CloudVfs(Gcs(marking(builder.build().map_err(unusable("the Google credentials"))?)))))
+    Ok(Arc::new(CloudVfs(Gcs(with_write_ids(builder.build().map_err(unusable("the Google credentials"))?)))))
 }
 
 #[async_trait]

@@ -1,7 +1,8 @@
 //! The S3 family, with kOps' ACL and encryption settings.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use async_trait::async_trait;
 use http::{HeaderMap, HeaderValue};
@@ -11,12 +12,13 @@ use object_store::aws::{AmazonS3, AwsAuthorizer};
 use object_store::client::{HttpRequestBody, HttpService};
 use tokio::sync::OnceCell;
 
+use super::common::{Cloud, CloudVfs, unusable, with_write_ids};
 use super::crypto::Crypto;
-use super::s3_settings::{Site, locate};
+use super::s3_settings::{BucketEndpoint, locate};
 use super::transport::Transport;
-use super::{Cloud, CloudVfs, marking, unusable};
-use crate::vfs::context::Settings;
-use crate::vfs::{Condition, ObjectStoreVfs, Version, Vfs, WriteOptions};
+use crate::vfs::bucket::ObjectStoreVfs;
+use crate::vfs::interface::{Condition, Version, Vfs, WriteOptions};
+use crate::vfs::settings::Settings;
 
 struct S3 {
     scheme: String,
@@ -31,7 +33,7 @@ struct S3 {
 }
 
 struct Connection {
-    site: Site,
+    endpoint: BucketEndpoint,
     store: AmazonS3,
     reader: ObjectStoreVfs,
     writer: ObjectStoreVfs,
@@ -57,12 +59,12 @@ pub(in crate::vfs) fn open(scheme: &str, bucket: &str, settings: &Arc<Settings>)
 impl S3 {
     async fn connection(&self) -> Result<&Connection> {
         let connect = || async {
-            let site = locate(&self.scheme, &self.bucket, &self.settings, &self.transport).await?;
-            let store = site.builder.clone().build().map_err(unusable("the S3 settings"))?;
+            let endpoint = locate(&self.scheme, &self.bucket, &self.settings, &self.transport).await?;
+            let store = endpoint.builder.clone().build().map_err(unusable("the S3 settings"))?;
             let writer = |headers: &HeaderMap| {
                 let mut transport = self.transport.clone();
-                transport.closes_after_writes = site.is_custom;
-                let builder = site
+                transport.closes_after_writes = endpoint.is_custom;
+                let builder = endpoint
                     .builder
                     .clone()
                     .with_credentials(store.credentials().clone())
@@ -70,7 +72,7 @@ impl S3 {
                 builder
                     .with_client_options(ClientOptions::new().with_default_headers(headers.clone()))
                     .build()
-                    .map(marking)
+                    .map(with_write_ids)
                     .map_err(unusable("the S3 settings"))
             };
             let mut headers = HeaderMap::new();
@@ -80,11 +82,11 @@ impl S3 {
             let plain = writer(&headers)?;
             headers.insert("x-amz-server-side-encryption", HeaderValue::from_static("AES256"));
             Ok(Connection {
-                reader: marking(store.clone()),
+                reader: with_write_ids(store.clone()),
                 writer: plain,
                 encrypting_writer: writer(&headers)?,
                 store,
-                site,
+                endpoint,
             })
         };
         self.connection.get_or_try_init(|| Box::pin(connect())).await
@@ -92,11 +94,11 @@ impl S3 {
 
     /// `None` if the question cannot be put.
     async fn has_default_encryption(&self, connection: &Connection) -> Option<bool> {
-        let mut request = http::Request::get(format!("{}?encryption=", connection.site.url))
+        let mut request = http::Request::get(format!("{}?encryption=", connection.endpoint.url))
             .body(HttpRequestBody::empty())
             .ok()?;
         let credential = connection.store.credentials().get_credential().await.ok()?;
-        AwsAuthorizer::new(&credential, "s3", &connection.site.region)
+        AwsAuthorizer::new(&credential, "s3", &connection.endpoint.region)
             .with_crypto(&Crypto)
             .try_authorize(&mut request, None)
             .ok()?;
@@ -118,7 +120,7 @@ impl S3 {
             return connection.writer.put(key, content, condition).await;
         }
         match connection.encrypting_writer.put(key, content, condition).await {
-            Err(error) if error.http_status() == Some(501) && connection.site.is_custom => {
+            Err(error) if error.http_status() == Some(501) && connection.endpoint.is_custom => {
                 let plain = connection.writer.put(key, content, condition).await;
                 if !plain.as_ref().is_err_and(|error| error.http_status() == Some(501))
                     && !self.refuses_encryption.swap(true, Relaxed)
@@ -184,7 +186,7 @@ impl Cloud for S3 {
         WriteOptions { condition, .. }: &WriteOptions,
     ) -> Result<Version> {
         let connection = self.connection().await?;
-        let is_trusted = !connection.site.is_custom || self.keeps(condition).get() == Some(&true);
+        let is_trusted = !connection.endpoint.is_custom || self.keeps(condition).get() == Some(&true);
         let must_probe = !is_trusted && !self.settings.unconditional_writes;
         match condition {
             Condition::Always => {}

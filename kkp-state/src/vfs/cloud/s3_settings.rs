@@ -7,11 +7,12 @@ use kkp_core::{Error, ErrorKind, Result};
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as Key};
 use object_store::client::{HttpRequestBody, HttpService};
 
+use super::common::{no_credentials, retry};
+use super::crypto::Crypto;
 use super::transport::Transport;
-use super::{crypto::Crypto, no_credentials, retry};
-use crate::vfs::context::Settings;
+use crate::vfs::settings::Settings;
 
-pub(super) struct Site {
+pub(super) struct BucketEndpoint {
     /// Has the credentials and the address.
     pub(super) builder: AmazonS3Builder,
     pub(super) url: String,
@@ -25,7 +26,7 @@ pub(super) async fn locate(
     bucket: &str,
     settings: &Arc<Settings>,
     transport: &Transport,
-) -> Result<Site> {
+) -> Result<BucketEndpoint> {
     let builder = AmazonS3Builder::new()
         .with_bucket_name(bucket)
         .with_http_connector(transport.clone())
@@ -57,7 +58,7 @@ pub(super) async fn locate(
     } else {
         return Err(Error::invalid(format!("{scheme}:// needs S3_ENDPOINT")));
     };
-    Ok(Site { builder: builder.with_endpoint(&url).with_region(&region), url, region, is_custom })
+    Ok(BucketEndpoint { builder: builder.with_endpoint(&url).with_region(&region), url, region, is_custom })
 }
 
 fn is_region(name: &str) -> bool {

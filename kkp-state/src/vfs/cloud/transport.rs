@@ -16,7 +16,7 @@ use object_store::client::{
 };
 
 use crate::vfs::bucket::{EXCHANGE, Exchange};
-use crate::vfs::context::Settings;
+use crate::vfs::settings::Settings;
 
 /// A page of a listing must fit, however low the limit on files is.
 const SMALLEST_LIMIT: usize = 8 << 20;

@@ -5,11 +5,13 @@ use kube::ResourceExt;
 use kube::core::Selector;
 use secrecy::ExposeSecret;
 
-use super::cargo::Cargo;
-use super::collection::Collection;
-use super::{Clientset, UpdateOptions, ssh};
-use crate::backend::rest::pruned;
+use super::snapshot::ClusterSnapshot;
+use crate::backend::rest::pruned_fields;
+use crate::clientset::collection::Collection;
+use crate::clientset::ssh;
+use crate::clientset::store::Clientset;
 use crate::model::{CLUSTER_LABEL, Document};
+use crate::validation::UpdateOptions;
 
 /// How to copy a cluster.
 #[derive(Clone, Debug, Default)]
@@ -38,7 +40,7 @@ enum Round {
     Verify,
 }
 
-struct Delivery<'a> {
+struct CopyPass<'a> {
     to: &'a Clientset,
     cluster: String,
     round: Round,
@@ -54,21 +56,21 @@ impl Clientset {
     /// repeated. Run `kops update cluster` on the copy only after this has succeeded.
     pub async fn copy_cluster(&self, name: &str, to: &Self, options: &CopyOptions) -> Result<Report> {
         let copy = async {
-            let (cargo, mut report) =
-                (Cargo::pack(self, name, to, options.config_base.as_deref()).await?, Report::new());
+            let (snapshot, mut report) =
+                (ClusterSnapshot::pack(self, name, to, options.config_base.as_deref()).await?, Report::new());
             for round in [Round::Compare, Round::Write, Round::Verify] {
-                let mut delivery = Delivery { to, cluster: name.into(), round, report: Report::new() };
-                delivery.run(&cargo).await?;
+                let mut delivery = CopyPass { to, cluster: name.into(), round, report: Report::new() };
+                delivery.run(&snapshot).await?;
                 report.extend(delivery.report);
             }
-            report.extend(cargo.left_behind);
+            report.extend(snapshot.left_behind);
             Result::<_>::Ok(report)
         };
         Box::pin(copy).await.map_err(|error| error.with_context(format_args!("cannot copy cluster {name}")))
     }
 }
 
-impl Delivery<'_> {
+impl CopyPass<'_> {
     /// Whether the thing is to be written now. `is_equal` is `None` if the new store lacks it.
     fn is_due(&mut self, kind: &str, name: &str, is_equal: Option<bool>) -> Result<bool> {
         match (is_equal, self.round) {
@@ -103,7 +105,7 @@ impl Delivery<'_> {
             (T::kind(&()), object.name_any(), collection.rules.admit(object.clone(), None).await?);
         let mut is_equal = None;
         if let Some(stored) = collection.find(&name).await? {
-            let kept = collection.shelf.preview(&name, &stored, object.clone()).await?;
+            let kept = collection.storage.preview(&name, &stored, object.clone()).await?;
             let labels = |object: &T| {
                 object
                     .labels()
@@ -114,7 +116,7 @@ impl Delivery<'_> {
             };
             is_equal =
                 Some(kept.to_json()["spec"] == stored.to_json()["spec"] && labels(&kept) == labels(&stored));
-            for path in pruned(&object.to_json()["spec"], &stored.to_json()["spec"], "spec")
+            for path in pruned_fields(&object.to_json()["spec"], &stored.to_json()["spec"], "spec")
                 .into_iter()
                 .filter(|_| self.round == Round::Verify)
             {
@@ -132,8 +134,8 @@ impl Delivery<'_> {
         Ok(())
     }
 
-    async fn run(&mut self, cargo: &Cargo) -> Result<()> {
-        let (to, cluster, all) = (self.to, &cargo.cluster, Selector::default());
+    async fn run(&mut self, snapshot: &ClusterSnapshot) -> Result<()> {
+        let (to, cluster, all) = (self.to, &snapshot.cluster, Selector::default());
         let (groups, keys, secrets, ssh) = (
             to.instance_groups(&self.cluster)?,
             to.keys(cluster)?,
@@ -141,10 +143,10 @@ impl Delivery<'_> {
             to.ssh_credentials(cluster)?,
         );
         self.object(&to.clusters(&UpdateOptions::new()), cluster).await?;
-        for keyset in &cargo.keysets {
+        for keyset in &snapshot.keysets {
             self.object(&keys.keysets, keyset).await?;
         }
-        for (id, value) in &cargo.secrets {
+        for (id, value) in &snapshot.secrets {
             let stored = secrets.find(id).await?;
             if self.is_due(
                 "Secret",
@@ -155,7 +157,7 @@ impl Delivery<'_> {
             }
         }
         let stored_keys: Vec<_> = ssh.list().await?.into_iter().map(|key| key.spec.public_key).collect();
-        for key in &cargo.ssh_keys {
+        for key in &snapshot.ssh_keys {
             let fingerprint = ssh::fingerprint(key)?;
             let is_stored = stored_keys
                 .iter()
@@ -164,15 +166,15 @@ impl Delivery<'_> {
                 ssh.store(key).await?;
             }
         }
-        for group in &cargo.groups {
-            self.object(&groups.for_copies(), group).await?;
+        for group in &snapshot.groups {
+            self.object(&groups.collection_for_copies(), group).await?;
         }
-        if !cargo.addons.is_empty() {
+        if !snapshot.addons.is_empty() {
             let addons = to.addons(cluster)?;
-            addons.check(&cargo.addons)?;
+            addons.check(&snapshot.addons)?;
             let stored = Some(addons.list().await?).filter(|stored| !stored.is_empty());
-            if self.is_due("Addons", "default", stored.map(|stored| stored == cargo.addons))? {
-                addons.replace(&cargo.addons).await?;
+            if self.is_due("Addons", "default", stored.map(|stored| stored == snapshot.addons))? {
+                addons.replace(&snapshot.addons).await?;
             }
         }
 
@@ -181,22 +183,22 @@ impl Delivery<'_> {
             .await?
             .into_complete()?
             .into_iter()
-            .find(|stored| cargo.groups.iter().all(|own| own.name_any() != stored.name_any()));
+            .find(|stored| snapshot.groups.iter().all(|own| own.name_any() != stored.name_any()));
         let stray_keyset = keys
             .list(&all)
             .await?
             .into_complete()?
             .into_iter()
-            .find(|stored| cargo.keysets.iter().all(|own| own.name_any() != stored.name_any()));
+            .find(|stored| snapshot.keysets.iter().all(|own| own.name_any() != stored.name_any()));
         let stray_secret = secrets
             .list()
             .await?
             .into_iter()
-            .find(|stored| cargo.secrets.iter().all(|(own, _)| own != stored));
+            .find(|stored| snapshot.secrets.iter().all(|(own, _)| own != stored));
         let fingerprint = |key: &String| ssh::fingerprint(key).ok();
         let stray_key = stored_keys
             .iter()
-            .any(|stored| cargo.ssh_keys.iter().all(|own| fingerprint(own) != fingerprint(stored)))
+            .any(|stored| snapshot.ssh_keys.iter().all(|own| fingerprint(own) != fingerprint(stored)))
             .then(|| "an SSH key".into());
         match stray_group
             .map(|group| group.name_any())

@@ -7,15 +7,15 @@ use kube::core::Selector;
 use secrecy::SecretSlice;
 use serde_json::Value;
 
-use super::keys::LEGACY_NAMES;
-use super::neighbours::discovery_store;
-use super::{Clientset, ssh};
-use crate::backend::Backend;
-use crate::model::Document;
+use crate::backend::storage::Backend;
+use crate::clientset::keys::LEGACY_NAMES;
+use crate::clientset::other_clusters::discovery_store;
+use crate::clientset::ssh;
+use crate::clientset::store::Clientset;
+use crate::model::{Cluster, Document, InstanceGroup, Keyset};
 use crate::vfs::{Entry, VfsPath};
-use crate::{Cluster, InstanceGroup, Keyset};
 
-pub(super) struct Cargo {
+pub(super) struct ClusterSnapshot {
     pub(super) cluster: Cluster,
     pub(super) groups: Vec<InstanceGroup>,
     pub(super) keysets: Vec<Keyset>,
@@ -38,7 +38,7 @@ fn skipped(kind: &str, name: &str, why: &str) -> Change {
     Change::new(kind, None, name, Outcome::Skipped(why.into()))
 }
 
-impl Cargo {
+impl ClusterSnapshot {
     pub(super) async fn pack(
         from: &Clientset,
         name: &str,
@@ -57,7 +57,7 @@ impl Cargo {
         {
             return Err(Error::invalid("the copy would lie where the original does"));
         }
-        let mut cargo = Self {
+        let mut snapshot = Self {
             groups: from
                 .instance_groups(name)?
                 .list(&all)
@@ -88,7 +88,7 @@ impl Cargo {
         };
         let secrets = from.secrets(&source)?;
         for id in secrets.list().await? {
-            cargo.secrets.push((id.clone(), secrets.get(&id).await?));
+            snapshot.secrets.push((id.clone(), secrets.get(&id).await?));
         }
         for place in &old_places {
             for Entry::File(top) | Entry::Folder(top) in place.list().await? {
@@ -97,14 +97,14 @@ impl Cargo {
                     "backups" => "etcd's backups are not copied",
                     _ => "`kops update cluster` writes its own files anew",
                 };
-                cargo.left_behind.push(skipped("Files", &place.child(&top)?.to_string(), why));
+                snapshot.left_behind.push(skipped("Files", &place.child(&top)?.to_string(), why));
             }
         }
-        cargo.relocate(from, &old_places, new_base.as_ref())?;
+        snapshot.relocate(from, &old_places, new_base.as_ref())?;
         if matches!(to.backend, Backend::Rest(_)) {
-            cargo.fit_for_rest()?;
+            snapshot.fit_for_rest()?;
         }
-        Ok(cargo)
+        Ok(snapshot)
     }
 
     /// Leaves no path through which deleting the copy would reach the original's files.

@@ -8,21 +8,21 @@ use kkp_core::{ErrorKind, Result};
 use kube::ResourceExt;
 use kube::core::Selector;
 
-use super::Clientset;
-use crate::model::ClusterSpec;
+use super::store::Clientset;
+use crate::backend::listing::Listing;
+use crate::model::{Cluster, ClusterSpec};
 use crate::vfs::VfsPath;
-use crate::{Cluster, Listing};
 
 const CONFIG_BASE: &str = "configBase";
 
 /// A place that a cluster's spec names.
-pub(super) struct Claim {
+pub(super) struct ReferencedPath {
     pub(super) cluster: String,
     pub(super) field: &'static str,
     pub(super) place: VfsPath,
 }
 
-impl Claim {
+impl ReferencedPath {
     /// Whether this is a config base, and `place` is, contains or lies in it.
     pub(super) fn is_base_overlapping(&self, place: &VfsPath) -> bool {
         self.field == CONFIG_BASE && self.place.overlaps(place)
@@ -30,7 +30,7 @@ impl Claim {
 }
 
 /// Whoever has rights to one cluster only must still be able to work on it.
-pub(super) fn unless_denied(claims: Result<Vec<Claim>>) -> Result<Vec<Claim>> {
+pub(super) fn unless_denied(claims: Result<Vec<ReferencedPath>>) -> Result<Vec<ReferencedPath>> {
     claims.or_else(|error| if error.kind() == ErrorKind::Denied { Ok(Vec::new()) } else { Err(error) })
 }
 
@@ -45,7 +45,7 @@ pub(super) fn discovery_store(cluster: &Cluster) -> &str {
 
 impl Clientset {
     /// The places that the store's other clusters name, as far as they can be opened.
-    pub(super) async fn places_of_others(&self, name: &str) -> Result<Vec<Claim>> {
+    pub(super) async fn paths_of_other_clusters(&self, name: &str) -> Result<Vec<ReferencedPath>> {
         let Listing { mut items, broken } =
             found(self.list_clusters(&Selector::default()).await)?.unwrap_or_default();
         // A config that cannot be used may still name its places.
@@ -81,7 +81,7 @@ impl Clientset {
                 ("discoveryStore", discovery_store(&other)),
             ];
             let claim = |(field, url)| {
-                Some(Claim { cluster: other.name_any(), field, place: self.context.path(url).ok()? })
+                Some(ReferencedPath { cluster: other.name_any(), field, place: self.context.path(url).ok()? })
             };
             urls.into_iter().chain(backups).filter_map(claim).collect::<Vec<_>>()
         };

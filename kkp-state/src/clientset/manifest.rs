@@ -1,3 +1,5 @@
+//! Parses and prints the files that `kops create -f` takes.
+
 use std::fmt;
 use std::path::Path;
 
@@ -6,8 +8,8 @@ use kkp_core::__private::syntax::yaml::{self, Limits};
 use kkp_core::{Error, ErrorKind, Result};
 use serde_json::Value;
 
-use crate::VfsContext;
-use crate::model::{Cluster, Document, InstanceGroup, SshCredential};
+use crate::model::{Cluster, Document, InstanceGroup, SshCredential, to_yaml_documents};
+use crate::vfs::VfsContext;
 
 /// The objects of a file for `kops create -f`, by kind and in the file's order.
 #[derive(Clone, Default, PartialEq)]
@@ -88,17 +90,12 @@ impl Manifest {
             .iter()
             .map(Document::encode)
             .chain(self.instance_groups.iter().map(Document::encode));
-        documents(
+        to_yaml_documents(
             &own.chain(self.ssh_credentials.iter().map(Document::encode))
                 .chain(self.addons.iter().cloned())
                 .collect::<Vec<_>>(),
         )
     }
-}
-
-/// Joined as kOps joins them.
-pub(crate) fn documents(objects: &[Value]) -> String {
-    objects.iter().map(yaml::write).collect::<Vec<_>>().join("\n---\n\n")
 }
 
 // An addon may be a Secret.

@@ -4,9 +4,10 @@ use kkp_core::__private::syntax::names;
 use kkp_core::{Error, Result};
 use kube::ResourceExt;
 
-use super::Clientset;
-use crate::Cluster;
-use crate::backend::{Backend, files};
+use super::store::Clientset;
+use crate::backend::files;
+use crate::backend::storage::Backend;
+use crate::model::Cluster;
 use crate::vfs::VfsPath;
 
 impl Clientset {
@@ -36,9 +37,9 @@ impl Clientset {
     }
 
     /// The folder of the secrets or of the keys, on the back ends that keep them in files.
-    pub(super) fn store_folder(&self, cluster: &Cluster, store: Store) -> Result<VfsPath> {
+    pub(super) fn store_folder(&self, cluster: &Cluster, store: SpecStore) -> Result<VfsPath> {
         let (field, url, default) = store.of(cluster);
-        let base = self.config_base(cluster)?.ok_or_else(|| no_base(cluster))?;
+        let base = self.config_base(cluster)?.ok_or_else(|| no_config_base(cluster))?;
         match self.spec_url(field, url)? {
             // Below the base it shares the base's staging folder.
             Some(own) => {
@@ -49,13 +50,13 @@ impl Clientset {
     }
 
     /// The refusal to write at a path whose files would not last as long as this store's.
-    pub(super) fn volatility(&self, path: &VfsPath) -> Volatility {
+    pub(super) fn durability(&self, path: &VfsPath) -> DurabilityGuard {
         let is_durable = !matches!(&self.backend, Backend::Files(root) if !root.is_durable());
-        Volatility((is_durable && !path.is_durable()).then(|| path.to_string()))
+        DurabilityGuard((is_durable && !path.is_durable()).then(|| path.to_string()))
     }
 
     /// Why a place is not this cluster's to fill or empty, if it is not.
-    pub(super) async fn trespass(
+    pub(super) async fn ownership_conflict(
         &self,
         cluster: &str,
         place: &VfsPath,
@@ -98,17 +99,17 @@ impl Clientset {
     }
 }
 
-pub(super) fn no_base(cluster: &Cluster) -> Error {
+pub(super) fn no_config_base(cluster: &Cluster) -> Error {
     Error::invalid(format!("cluster {} has no config base: set spec.configBase", cluster.name_any()))
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Store {
+pub(super) enum SpecStore {
     Secrets,
     Keys,
 }
 
-impl Store {
+impl SpecStore {
     /// The spec's field, its value, and the default folder below the base.
     pub(super) fn of(self, cluster: &Cluster) -> (&'static str, &str, &'static str) {
         match self {
@@ -119,9 +120,9 @@ impl Store {
 }
 
 #[derive(Clone, Default)]
-pub(super) struct Volatility(Option<String>);
+pub(super) struct DurabilityGuard(Option<String>);
 
-impl Volatility {
+impl DurabilityGuard {
     pub(super) fn check(&self) -> Result<()> {
         let refusal = |path| {
             Error::invalid(format!(

@@ -5,11 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use kkp_core::{Change, Error, Outcome, Report, Result};
 use kube::ResourceExt;
 
-use super::collection::{Collection, present};
-use super::{Clientset, UpdateOptions, ssh};
-use crate::backend::Backend;
-use crate::model::{CLUSTER_LABEL, Document};
-use crate::{Cluster, Manifest};
+use super::collection::{Collection, already_exists};
+use super::manifest::Manifest;
+use super::ssh;
+use super::store::Clientset;
+use crate::backend::namespace::ClusterNamespace;
+use crate::backend::storage::Backend;
+use crate::model::{CLUSTER_LABEL, Cluster, Document};
+use crate::validation::UpdateOptions;
 
 fn owner<T: Document>(object: &T) -> Result<&str> {
     let missing = || {
@@ -36,7 +39,7 @@ impl Mode {
     }
 }
 
-async fn rehearse<T: Document>(collection: &Collection<T>, object: &T, mode: Mode) -> Result<()> {
+async fn dry_run<T: Document>(collection: &Collection<T>, object: &T, mode: Mode) -> Result<()> {
     if !mode.creates(collection, object).await? {
         return collection
             .rules
@@ -45,7 +48,10 @@ async fn rehearse<T: Document>(collection: &Collection<T>, object: &T, mode: Mod
             .map(drop);
     }
     collection.rules.admit(object.clone(), None).await?;
-    collection.find(&object.name_any()).await?.map_or(Ok(()), |_| Err(present::<T>(&object.name_any())))
+    collection
+        .find(&object.name_any())
+        .await?
+        .map_or(Ok(()), |_| Err(already_exists::<T>(&object.name_any())))
 }
 
 async fn write<T: Document>(
@@ -147,15 +153,15 @@ impl Clientset {
             let name = cluster.name_any();
             checks.extend([
                 once(format!("Cluster {name}")),
-                rehearse(&self.clusters(&UpdateOptions::new()), cluster, mode).await,
+                dry_run(&self.clusters(&UpdateOptions::new()), cluster, mode).await,
             ]);
             if let (Backend::Rest(client), true) =
                 (&self.backend, mode != Mode::Replace && checks.iter().all(Result::is_ok))
             {
-                let home = crate::backend::namespace::Home::of(client, &name)?;
-                checks.push(once(format!("clusters for the namespace {}", home.namespace)));
-                checks.push(match home.residents().await? {
-                    (false, Some(other)) => Err(home.shared_with(&other)),
+                let namespace = ClusterNamespace::of(client, &name)?;
+                checks.push(once(format!("clusters for the namespace {}", namespace.name)));
+                checks.push(match namespace.occupancy().await? {
+                    (false, Some(other)) => Err(namespace.shared_with(&other)),
                     _ => Ok(()),
                 });
             }
@@ -174,7 +180,7 @@ impl Clientset {
             let check = async {
                 group.check_types()?;
                 once(format!("InstanceGroup {}/{}", owner(group)?, group.name_any()))?;
-                rehearse(&self.instance_groups(owner(group)?)?.groups, group, mode).await
+                dry_run(&self.instance_groups(owner(group)?)?.groups, group, mode).await
             };
             checks.push(check.await);
         }
@@ -184,7 +190,7 @@ impl Clientset {
                 if matches!(self.backend, Backend::Rest(_)) {
                     once(format!("the one SSH key that the REST back end holds for {name}"))?;
                 }
-                owners.get(name).map_or(Ok(()), |cluster| self.ssh_credentials(cluster)?.volatility.check())
+                owners.get(name).map_or(Ok(()), |cluster| self.ssh_credentials(cluster)?.durability.check())
             }));
         }
         checks.push(match &manifest.clusters[..] {

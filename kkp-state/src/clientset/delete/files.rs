@@ -5,12 +5,13 @@ use std::collections::BTreeSet;
 use kkp_core::__private::error::found;
 use kkp_core::Result;
 
-use super::Clientset;
-use super::delete::{DeletePlan, Target};
-use super::neighbours::{discovery_store, unless_denied};
-use super::places::Store;
-use crate::Cluster;
-use crate::backend::{Backend, files};
+use super::plan::{DeletePlan, Target};
+use crate::backend::file_blobs::unwrap_secret;
+use crate::backend::storage::Backend;
+use crate::clientset::other_clusters::{discovery_store, unless_denied};
+use crate::clientset::paths::SpecStore;
+use crate::clientset::store::Clientset;
+use crate::model::Cluster;
 use crate::vfs::VfsPath;
 
 const KNOWN_FILES: [&str; 4] = ["config", "cluster.spec", "cluster-completed.spec", "kops-version.txt"];
@@ -32,8 +33,9 @@ impl Clientset {
         let is_apart = |place: &VfsPath| base.iter().chain(&folder).all(|own| own.relative(place).is_none());
         let mut stores = Vec::new();
         // The REST back end keeps secrets and keys in the API, whatever the spec says.
-        for store in
-            [Store::Secrets, Store::Keys].into_iter().filter(|_| matches!(self.backend, Backend::Files(_)))
+        for store in [SpecStore::Secrets, SpecStore::Keys]
+            .into_iter()
+            .filter(|_| matches!(self.backend, Backend::Files(_)))
         {
             let (field, url, _) = store.of(cluster);
             stores.extend(self.spec_url(field, url)?.map(|place| (store, place)));
@@ -44,7 +46,7 @@ impl Clientset {
             .iter()
             .chain(stores.iter().map(|(_, place)| place).filter(|place| is_apart(place)))
             .collect();
-        let others = self.places_of_others(name).await;
+        let others = self.paths_of_other_clusters(name).await;
         let others = if apart.is_empty() && discovery.is_none() { unless_denied(others)? } else { others? };
 
         for place in apart.into_iter().chain(&folder) {
@@ -59,7 +61,7 @@ impl Clientset {
                     other.cluster, other.field
                 )
             });
-            plan.blockers.extend(self.trespass(name, place, true).await?.or(shared));
+            plan.blockers.extend(self.ownership_conflict(name, place, true).await?.or(shared));
         }
         if !plan.blockers.is_empty() {
             return Ok(());
@@ -108,17 +110,17 @@ impl Clientset {
 }
 
 /// A `secretStore` or `keyStore` may hold other things, which stay.
-async fn plan_store(store: Store, place: &VfsPath, plan: &mut DeletePlan) -> Result<()> {
+async fn plan_store(store: SpecStore, place: &VfsPath, plan: &mut DeletePlan) -> Result<()> {
     for relative in place.list_tree().await? {
         let file = place.join(&relative)?;
         let is_kops = relative.rsplit('/').next().is_some_and(|name| name.starts_with(".kkp-"))
             || match store {
-                Store::Keys => is_key_file(&relative),
-                Store::Secrets => {
+                SpecStore::Keys => is_key_file(&relative),
+                SpecStore::Secrets => {
                     !relative.contains('/')
                         && found(file.read().await)?
                             .flatten()
-                            .is_some_and(|file| files::unwrap_secret(&file.content).is_some())
+                            .is_some_and(|file| unwrap_secret(&file.content).is_some())
                 }
             };
         if is_kops {

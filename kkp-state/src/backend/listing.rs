@@ -1,3 +1,5 @@
+//! The result of a list, in which one broken entry does not hide the others.
+
 use kkp_core::{Error, ErrorKind, Result};
 
 /// What a list found: the good entries, sorted by name, and beside them those that cannot be read.

@@ -1,0 +1,119 @@
+//! Makes the plan for deleting a cluster, and carries it out.
+
+use std::collections::BTreeSet;
+
+use kkp_core::__private::api::concurrently;
+use kkp_core::{Error, ErrorKind, Result};
+use kube::ResourceExt;
+use kube::core::Selector;
+
+use super::plan::{DeleteOptions, DeletePlan, Kind, Target};
+use crate::backend::namespace::ClusterNamespace;
+use crate::backend::rest::{RestClusters, RestStorage};
+use crate::backend::storage::{Backend, Storage};
+use crate::clientset::store::Clientset;
+use crate::model::{Document, InstanceGroup, Keyset, SshCredential};
+use crate::validation::UpdateOptions;
+
+async fn names<T: Document>(namespace: &ClusterNamespace, kind: Kind) -> Result<Vec<Target>> {
+    let listing =
+        Storage::<T>::list(&RestStorage { namespace: namespace.clone() }, &Selector::default()).await?;
+    let names = listing
+        .items
+        .into_iter()
+        .map(|(name, _)| name)
+        .chain(listing.broken.into_iter().map(|broken| broken.name));
+    Ok(names.map(|name| Target::Object(kind, name)).collect())
+}
+
+impl Clientset {
+    /// Works out what deleting a cluster's state would remove. This only reads.
+    ///
+    /// It is blocked by a file that is not kOps', by a `configBase`, `keyStore` or `secretStore` that is
+    /// another cluster's or the store's root, by another cluster that keeps files among this one's, and by
+    /// a namespace shared with another cluster.
+    pub async fn plan_delete(&self, name: &str, options: &DeleteOptions) -> Result<DeletePlan> {
+        self.folder(name)?;
+        let cluster = self.clusters(&UpdateOptions::new()).find(name).await?;
+        let version = cluster.as_ref().and_then(ResourceExt::resource_version);
+        let mut plan = DeletePlan {
+            cluster: name.into(),
+            version,
+            options: options.clone(),
+            targets: Vec::new(),
+            kept: Vec::new(),
+            blockers: Vec::new(),
+        };
+        if let Some(cluster) = &cluster {
+            self.plan_files(name, cluster, &mut plan).await?;
+        }
+        if let Backend::Rest(client) = &self.backend {
+            let namespace = ClusterNamespace::of(client, name)?;
+            let (_, other) = namespace.occupancy().await?;
+            if cluster.is_some() {
+                plan.blockers.extend(other.as_ref().map(|other| {
+                    format!("it shares its namespace, and so its groups and keys, with {other}")
+                }));
+                plan.targets.extend(names::<Keyset>(&namespace, Kind::Keyset).await?);
+                plan.targets.extend(names::<InstanceGroup>(&namespace, Kind::InstanceGroup).await?);
+                plan.targets.extend(names::<SshCredential>(&namespace, Kind::SshCredential).await?);
+                plan.targets.push(Target::Object(Kind::Cluster, name.into()));
+            }
+            if other.is_none() && namespace.own_namespace().await?.is_some() {
+                plan.targets.push(Target::Object(Kind::Namespace, namespace.name));
+            }
+        }
+        Ok(plan)
+    }
+
+    /// Deletes a cluster's state, not its cloud resources. An interrupted call can be repeated.
+    ///
+    /// Everything is checked again first. If the cluster has changed, or has gained anything but
+    /// backups since the plan was made, that is a `Conflict` and nothing is removed.
+    pub async fn delete_cluster(&self, plan: &DeletePlan) -> Result<()> {
+        plan.check()?;
+        let (fresh, agreed) =
+            (self.plan_delete(&plan.cluster, &plan.options).await?, BTreeSet::from_iter(plan.removals()));
+        fresh.check()?;
+        let is_new =
+            |target: &Target| !matches!(target, Target::Backup(_)) && !agreed.contains(&target.to_string());
+        if fresh.targets.iter().any(is_new) || (fresh.version.is_some() && fresh.version != plan.version) {
+            return Err(Error::new(
+                ErrorKind::Conflict,
+                format!("cluster {} has changed since its deletion was planned", plan.cluster),
+            ));
+        }
+        let (last, first): (Vec<_>, Vec<_>) = fresh.targets.iter().partition(|target| {
+            matches!(target, Target::Last(_) | Target::Object(Kind::Cluster | Kind::Namespace, _))
+        });
+        let removals = first.into_iter().map(|target| self.remove(&plan.cluster, target)).collect();
+        concurrently(self.context.settings.concurrency, removals)
+            .await
+            .into_iter()
+            .collect::<Result<()>>()?;
+        for target in last {
+            self.remove(&plan.cluster, target).await?;
+        }
+        Ok(())
+    }
+
+    async fn remove(&self, cluster: &str, target: &Target) -> Result<()> {
+        let (client, kind, name) = match (target, &self.backend) {
+            (Target::File(file) | Target::Backup(file) | Target::Last(file), _) => {
+                return file.remove().await;
+            }
+            (Target::Object(kind, name), Backend::Rest(client)) => (client, kind, name),
+            (Target::Object(..), Backend::Files(_)) => {
+                return Err(Error::invalid("the plan is for another store"));
+            }
+        };
+        let storage = RestStorage::new(client, cluster)?;
+        match kind {
+            Kind::Keyset => Storage::<Keyset>::remove(&storage, name).await,
+            Kind::InstanceGroup => Storage::<InstanceGroup>::remove(&storage, name).await,
+            Kind::SshCredential => Storage::<SshCredential>::remove(&storage, name).await,
+            Kind::Cluster => RestClusters(client.clone()).remove(name).await,
+            Kind::Namespace => storage.namespace.remove_own_namespace().await,
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! Opens a state store. The other files of this folder add the methods for each kind.
+
+use std::fmt;
+use std::path::Path;
+
+use kkp_core::__private::error::found;
+use kkp_core::__private::syntax::{size, yaml};
+use kkp_core::kubeconfig::KubeconfigLoader;
+use kkp_core::{Error, Result};
+use kube::Client;
+
+use crate::backend::storage::Backend;
+use crate::vfs::{VfsContext, VfsPath};
+
+/// A kOps state store: a folder, a bucket, or a Kubernetes API with kOps' CRDs.
+///
+/// All back ends validate alike. An `update` is conditional on the object's `resourceVersion`, `modify`
+/// reads, changes and updates until no one comes in between, and `replace` overwrites. Deleting what is
+/// absent succeeds. Nothing can protect a file against kOps itself, which writes unconditionally.
+#[derive(Clone)]
+pub struct Clientset {
+    pub(super) backend: Backend,
+    pub(super) context: VfsContext,
+}
+
+impl Clientset {
+    /// Opens the store at a URL: a path, `file://`, a bucket, `memfs://`, or `k8s://CONTEXT`, where an
+    /// empty context is the current one of the program's own kubeconfig. This makes no request.
+    pub async fn open(url: &str, context: &VfsContext) -> Result<Self> {
+        let given = url.trim_start_matches('\u{feff}').trim();
+        let Some((_, name)) =
+            given.split_once("://").filter(|(scheme, _)| scheme.eq_ignore_ascii_case("k8s"))
+        else {
+            return Ok(Self::from_path(context.path(url)?, context));
+        };
+        let loader = match name.trim_end_matches('/') {
+            "" => KubeconfigLoader::trusted(),
+            name => KubeconfigLoader::trusted().with_context(name),
+        };
+        Ok(Self::from_client(loader.load_from_env()?.client().await?, context))
+    }
+
+    /// Opens the store that the context's environment names, as kOps does: `KOPS_STATE_STORE`, else that
+    /// key in `~/.kops.yaml` or `~/.kops/config`.
+    pub async fn open_default(context: &VfsContext) -> Result<Self> {
+        const KEY: &str = "KOPS_STATE_STORE";
+        let (environment, limits) = (&context.settings.environment, context.settings.limits);
+        let mut url = environment.get(KEY).filter(|url| !url.trim().is_empty()).map(String::from);
+        for file in environment
+            .get("HOME")
+            .into_iter()
+            .flat_map(|home| [".kops.yaml", ".kops/config"].map(|name| Path::new(home).join(name)))
+        {
+            if url.is_none()
+                && let Some(content) = found(size::read_file(&file, limits.size))?
+            {
+                let documents = yaml::read(&content, limits)
+                    .map_err(|error| error.with_context(format_args!("cannot read {}", file.display())))?;
+                let mut settings =
+                    documents.iter().filter_map(|document| document.value.as_object()).flatten();
+                url = settings
+                    .find(|(key, _)| key.eq_ignore_ascii_case(KEY))
+                    .and_then(|(_, url)| url.as_str())
+                    .map(String::from);
+            }
+        }
+        Self::open(
+            &url.ok_or_else(|| {
+                Error::invalid(format!("no state store is named: give its URL, or set {KEY}"))
+            })?,
+            context,
+        )
+        .await
+    }
+
+    /// The store in this folder. The context opens the URLs in clusters' specs.
+    pub fn from_path(root: VfsPath, context: &VfsContext) -> Self {
+        Self { backend: Backend::Files(root), context: context.clone() }
+    }
+
+    /// The store in this client's Kubernetes API. The context opens the URLs in clusters' specs.
+    pub fn from_client(client: Client, context: &VfsContext) -> Self {
+        Self { backend: Backend::Rest(client), context: context.clone() }
+    }
+}
+
+impl fmt::Debug for Clientset {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.backend {
+            Backend::Files(root) => write!(f, "Clientset({root})"),
+            Backend::Rest(_) => f.write_str("Clientset(k8s://)"),
+        }
+    }
+}
