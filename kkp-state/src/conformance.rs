@@ -77,7 +77,8 @@ pub fn sample_group(name: &str) -> InstanceGroup {
 /// Checks a [`Vfs`](crate::vfs::Vfs) below a path. One that cannot do conditional writes fails.
 pub async fn check_vfs(root: &VfsPath) -> Result<()> {
     let folder = root.join(&format!("conformance-{:x}", random()?))?;
-    let (file, odd) = (folder.join("a/file")?, "a b+c%41:ü#?&*");
+    let file = folder.join("a/file")?;
+    let odd = "a b+c%41:ü#?&*";
     expect(
         file.read().await?.is_none() && folder.list().await?.is_empty(),
         "what is absent reads as nothing",
@@ -132,10 +133,9 @@ pub async fn check_clientset(store: &Clientset) -> Result<()> {
     check_secrets(store, &cluster).await?;
     check_keys(store, &cluster).await?;
     if store.config_base(&cluster)?.is_some() {
-        let (addons, objects) = (
-            store.addons(&cluster)?,
-            ["on", "0644"].map(|text| json!({"apiVersion": "v1", "kind": "ConfigMap", "data": {text: text}})),
-        );
+        let addons = store.addons(&cluster)?;
+        let objects =
+            ["on", "0644"].map(|text| json!({"apiVersion": "v1", "kind": "ConfigMap", "data": {text: text}}));
         addons.replace(&objects).await?;
         expect(addons.list().await? == objects, "addons come back as they were")?;
     } else {
@@ -150,8 +150,8 @@ pub async fn check_clientset(store: &Clientset) -> Result<()> {
     store.delete_cluster(&plan).await?;
     store.delete_cluster(&plan).await?;
     let groups = store.instance_groups(&name)?.list(&Selector::default()).await?.items;
-    let (secrets, keys) =
-        (store.secrets(&cluster)?.list().await?, store.ssh_credentials(&cluster)?.list().await?);
+    let secrets = store.secrets(&cluster)?.list().await?;
+    let keys = store.ssh_credentials(&cluster)?.list().await?;
     let is_gone = fails(&store.get_cluster(&name).await, ErrorKind::NotFound)
         && store.keys(&cluster)?.find("kubernetes-ca").await?.is_none();
     expect(is_gone && groups.is_empty() && secrets.is_empty() && keys.is_empty(), "a deletion leaves nothing")
@@ -224,7 +224,8 @@ async fn check_groups(store: &Clientset, cluster: &str) -> Result<()> {
 }
 
 async fn check_secrets(store: &Clientset, cluster: &Cluster) -> Result<()> {
-    let (secrets, ssh) = (store.secrets(cluster)?, store.ssh_credentials(cluster)?);
+    let secrets = store.secrets(cluster)?;
+    let ssh = store.ssh_credentials(cluster)?;
     let results = try_join_all((0..8).map(|value| secrets.get_or_create("admin", [value, 0xff]))).await?;
     let stored = secrets.get("admin").await?;
     let all_agree = results.iter().all(|(value, _)| value.expose_secret() == stored.expose_secret());
@@ -252,14 +253,16 @@ async fn check_secrets(store: &Clientset, cluster: &Cluster) -> Result<()> {
 
 async fn check_keys(store: &Clientset, cluster: &Cluster) -> Result<()> {
     let keypair = |serial: u64| {
-        let (mut params, key) = (rcgen::CertificateParams::default(), rcgen::KeyPair::generate().ok()?);
+        let mut params = rcgen::CertificateParams::default();
+        let key = rcgen::KeyPair::generate().ok()?;
         params.serial_number = Some(serial.into());
         Keypair::new(params.self_signed(&key).ok()?.pem()).ok()?.with_private_key(key.serialize_pem()).ok()
     };
     let (old, new) = keypair(1)
         .zip(keypair(2))
         .ok_or_else(|| Error::new(ErrorKind::Failed, "cannot make a certificate"))?;
-    let (keys, name) = (store.keys(cluster)?, "kubernetes-ca");
+    let keys = store.keys(cluster)?;
+    let name = "kubernetes-ca";
     expect(fails(&keys.add(name, &old).await, ErrorKind::Invalid), "a keyset begins with its primary")?;
     keys.add_primary(name, &old).await?;
     let stale = keys.get(name).await?;

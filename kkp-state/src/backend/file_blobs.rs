@@ -6,12 +6,13 @@ use kkp_core::__private::syntax::encoding;
 use kkp_core::{Error, Result};
 use serde_json::{Value, json};
 
-use super::storage::BlobStorage;
+use super::storage::{BlobStorage, IfExists};
 use crate::vfs::{Condition, Entry, VfsPath};
 
 /// One file each: a secret as `{"Data":"<base64>"}`, or an SSH key as it is.
 pub(crate) struct FileBlobs {
     pub(crate) folder: VfsPath,
+    /// Whether the bytes are kept in that JSON form.
     pub(crate) is_wrapped: bool,
 }
 
@@ -45,17 +46,18 @@ impl BlobStorage for FileBlobs {
         }
     }
 
-    async fn put(&self, name: &str, bytes: &[u8], overwrite: bool) -> Result<()> {
+    async fn put(&self, name: &str, bytes: &[u8], if_exists: IfExists) -> Result<()> {
         let content = if self.is_wrapped {
             json!({"Data": BASE64_STANDARD.encode(bytes)}).to_string().into()
         } else {
             bytes.to_vec()
         };
-        self.folder
-            .child(name)?
-            .write(&content, if overwrite { Condition::Always } else { Condition::Absent })
-            .await
-            .map(drop)
+        let condition = match if_exists {
+            IfExists::Overwrite => Condition::Always,
+            IfExists::Fail => Condition::Absent,
+        };
+        self.folder.child(name)?.write(&content, condition).await?;
+        Ok(())
     }
 
     async fn remove(&self, name: &str) -> Result<()> {

@@ -14,6 +14,7 @@ use super::storage::Storage;
 use crate::model::Document;
 use crate::vfs::{Condition, Entry, Version, VfsPath};
 
+/// What a folder holds, and so where an object's file is below it.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum StoredKind {
     /// `<name>/config`
@@ -40,10 +41,12 @@ impl FileStorage {
     }
 
     /// An object as its file has it: without what belongs to an API server.
-    fn bare<T: Document>(object: &T) -> T {
+    fn without_server_fields<T: Document>(object: &T) -> T {
         let mut bare = T::from_json(object.encode());
         let metadata = bare.meta_mut();
-        (metadata.resource_version, metadata.namespace, metadata.managed_fields) = (None, None, None);
+        metadata.resource_version = None;
+        metadata.namespace = None;
+        metadata.managed_fields = None;
         bare
     }
 
@@ -57,12 +60,16 @@ impl FileStorage {
 
 /// The first document of a file, as kOps reads a stored object.
 pub(crate) fn decode<T: Document>(path: &VfsPath, content: &[u8]) -> Result<T> {
-    let first = yaml::read(content, path.settings.limits)
-        .map(|all| all.into_iter().map(|document| document.value).find(|value| !value.is_null()));
-    let object = first
-        .and_then(|value| T::decode(value.ok_or_else(|| Error::invalid("it is empty"))?))
-        .and_then(|object| model::check_types(&object, "", "it").map(|()| object));
-    object.map_err(|error| error.with_context(format_args!("cannot read {path}")))
+    decode_first(content, path.settings.limits)
+        .map_err(|error| error.with_context(format_args!("cannot read {path}")))
+}
+
+fn decode_first<T: Document>(content: &[u8], limits: yaml::Limits) -> Result<T> {
+    let documents = yaml::read(content, limits)?;
+    let first = documents.into_iter().find(|document| !document.value.is_null());
+    let object = T::decode(first.ok_or_else(|| Error::invalid("it is empty"))?.value)?;
+    model::check_types(&object, "", "it")?;
+    Ok(object)
 }
 
 #[async_trait]
@@ -104,7 +111,7 @@ impl<T: Document> Storage<T> for FileStorage {
     }
 
     async fn create(&self, name: &str, object: &T) -> Result<T> {
-        let mut object = Self::bare(object);
+        let mut object = Self::without_server_fields(object);
         if self.kind != StoredKind::Keysets {
             object.meta_mut().creation_timestamp.get_or_insert_with(|| Time(Timestamp::now()));
         }
@@ -112,7 +119,8 @@ impl<T: Document> Storage<T> for FileStorage {
     }
 
     async fn update(&self, name: &str, old: &T, new: &T) -> Result<T> {
-        let (mut object, before) = (Self::bare(new), old.meta());
+        let mut object = Self::without_server_fields(new);
+        let before = old.meta();
         let is_changed = self.kind != StoredKind::Keysets && old.to_json()["spec"] != new.to_json()["spec"];
         let metadata = object.meta_mut();
         metadata.generation = if is_changed {
@@ -122,15 +130,11 @@ impl<T: Document> Storage<T> for FileStorage {
         };
         metadata.creation_timestamp =
             before.creation_timestamp.clone().or(metadata.creation_timestamp.take());
-        if object == Self::bare(old) {
+        if object == Self::without_server_fields(old) {
             return Ok(old.clone());
         }
-        self.write(
-            name,
-            object,
-            Condition::Unchanged(Version::new(before.resource_version.clone().unwrap_or_default())),
-        )
-        .await
+        let version = Version::new(before.resource_version.clone().unwrap_or_default());
+        self.write(name, object, Condition::Unchanged(version)).await
     }
 
     async fn remove(&self, name: &str) -> Result<()> {

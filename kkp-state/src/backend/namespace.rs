@@ -20,6 +20,26 @@ use crate::model::{Cluster, Document};
 /// Names the cluster for which the SDK made the namespace, and with which it may remove it.
 const MADE_FOR: &str = "kkp-sdk/made-for-cluster";
 
+/// Which clusters a namespace holds.
+pub(crate) struct Occupancy {
+    /// Whether it holds the cluster that was asked for.
+    pub(crate) has_cluster: bool,
+    /// The name of another cluster in it.
+    pub(crate) other_cluster: Option<String>,
+}
+
+impl Occupancy {
+    /// The other cluster, if the one that was asked for is not there.
+    pub(crate) fn foreign_owner(self) -> Option<String> {
+        if self.has_cluster { None } else { self.other_cluster }
+    }
+
+    fn is_empty(&self) -> bool {
+        !self.has_cluster && self.other_cluster.is_none()
+    }
+}
+
+/// The namespace that a cluster's name maps to. Neither need exist.
 #[derive(Clone)]
 pub(crate) struct ClusterNamespace {
     pub(crate) client: Client,
@@ -43,25 +63,28 @@ impl ClusterNamespace {
         Api::namespaced(self.client.clone(), &self.name)
     }
 
-    /// Whether the cluster exists, and the name of another in its namespace.
-    pub(crate) async fn occupancy(&self) -> Result<(bool, Option<String>)> {
+    /// Lists the clusters in the namespace.
+    pub(crate) async fn occupancy(&self) -> Result<Occupancy> {
         let listed = call(
             format!("list the kOps clusters in {}", self.name),
             self.api::<Cluster>().list_metadata(&ListParams::default()),
         )
         .await?;
-        let mut names = listed.items.iter().map(ResourceExt::name_any);
-        Ok((names.clone().any(|name| name == self.cluster), names.find(|name| *name != self.cluster)))
+        let names: Vec<_> = listed.items.iter().map(ResourceExt::name_any).collect();
+        Ok(Occupancy {
+            has_cluster: names.contains(&self.cluster),
+            other_cluster: names.into_iter().find(|name| *name != self.cluster),
+        })
     }
 
     /// Keeps a name that only maps here from reaching the objects of the cluster that lives here.
     pub(crate) async fn check_not_foreign(&self) -> Result<()> {
-        match self.occupancy().await? {
-            (false, Some(other)) => Err(Error::invalid(format!(
+        match self.occupancy().await?.foreign_owner() {
+            Some(other) => Err(Error::invalid(format!(
                 "cluster {} does not exist, and its namespace belongs to {other}",
                 self.cluster
             ))),
-            _ => Ok(()),
+            None => Ok(()),
         }
     }
 
@@ -114,10 +137,13 @@ impl ClusterNamespace {
     }
 
     pub(crate) async fn remove_own_namespace(&self) -> Result<()> {
-        if let (Some(namespace), (false, None)) = (self.own_namespace().await?, self.occupancy().await?) {
-            found(
-                Ensurer::new(self.client.clone()).delete_stored(self.desired().resource(), &namespace).await,
-            )?;
+        let own = self.own_namespace().await?;
+        let occupancy = self.occupancy().await?;
+        if let Some(namespace) = own
+            && occupancy.is_empty()
+        {
+            let ensurer = Ensurer::new(self.client.clone());
+            found(ensurer.delete_stored(self.desired().resource(), &namespace).await)?;
         }
         Ok(())
     }

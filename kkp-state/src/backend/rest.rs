@@ -26,7 +26,8 @@ fn checked<T: Document>(object: T) -> Result<T> {
 }
 
 async fn list<T: Document>(api: &Api<T>, selector: &Selector) -> Result<Listing<(String, T)>> {
-    let (mut listing, mut params) = (Listing::default(), ListParams::default());
+    let mut listing = Listing::default();
+    let mut params = ListParams::default();
     if !selector.selects_all() {
         params = params.labels_from(selector);
     }
@@ -48,14 +49,17 @@ impl RestStorage {
     }
 
     /// The object for the server, which owns the rest of the metadata.
-    fn sent<T: Document>(&self, name: &str, object: &T, old: Option<&T>) -> T {
-        let (mut sent, old) =
-            (T::from_json(object.encode()), old.map(|old| old.meta().clone()).unwrap_or_default());
+    fn request_body<T: Document>(&self, name: &str, object: &T, old: Option<&T>) -> T {
+        let old = old.map(|old| old.meta().clone()).unwrap_or_default();
+        let mut sent = T::from_json(object.encode());
         let metadata = sent.meta_mut();
-        (metadata.name, metadata.namespace) = (Some(name.into()), Some(self.namespace.name.clone()));
-        (metadata.resource_version, metadata.uid, metadata.managed_fields) =
-            (old.resource_version, old.uid, old.managed_fields);
-        (metadata.generation, metadata.creation_timestamp) = (old.generation, old.creation_timestamp);
+        metadata.name = Some(name.into());
+        metadata.namespace = Some(self.namespace.name.clone());
+        metadata.resource_version = old.resource_version;
+        metadata.uid = old.uid;
+        metadata.managed_fields = old.managed_fields;
+        metadata.generation = old.generation;
+        metadata.creation_timestamp = old.creation_timestamp;
         // A manifest has none of these, and must not drop those of other controllers.
         metadata.finalizers = metadata.finalizers.take().or(old.finalizers);
         metadata.owner_references = metadata.owner_references.take().or(old.owner_references);
@@ -69,19 +73,16 @@ impl RestStorage {
     }
 
     pub(super) async fn delete<T: Document>(&self, name: &str) -> Result<()> {
-        found(
-            call(
-                self.action::<T>("delete", name)?,
-                self.namespace.api::<T>().delete(name, &DeleteParams::default()),
-            )
-            .await,
-        )
-        .map(drop)
+        let action = self.action::<T>("delete", name)?;
+        let api = self.namespace.api::<T>();
+        found(call(action, api.delete(name, &DeleteParams::default())).await)?;
+        Ok(())
     }
 
     pub(super) async fn put<T: Document>(&self, name: &str, old: Option<&T>, new: &T) -> Result<T> {
-        let (api, params, sent) =
-            (self.namespace.api::<T>(), PostParams::default(), self.sent(name, new, old));
+        let api = self.namespace.api::<T>();
+        let params = PostParams::default();
+        let sent = self.request_body(name, new, old);
         let stored = match old {
             Some(old) if *old == sent => return Ok(sent),
             Some(_) => call(self.action::<T>("update", name)?, api.replace(name, &params, &sent)).await?,
@@ -121,12 +122,14 @@ pub(crate) fn pruned_fields(sent: &serde_json::Value, stored: &serde_json::Value
 #[async_trait]
 impl<T: Document> Storage<T> for RestStorage {
     async fn get(&self, name: &str) -> Result<Option<T>> {
-        Ok(futures::try_join!(self.namespace.check_not_foreign(), self.read(name))?.1)
+        let ((), object) = futures::try_join!(self.namespace.check_not_foreign(), self.read(name))?;
+        Ok(object)
     }
 
     async fn list(&self, selector: &Selector) -> Result<Listing<(String, T)>> {
         let api = self.namespace.api();
-        Ok(futures::try_join!(self.namespace.check_not_foreign(), list(&api, selector))?.1)
+        let ((), listing) = futures::try_join!(self.namespace.check_not_foreign(), list(&api, selector))?;
+        Ok(listing)
     }
 
     async fn create(&self, name: &str, object: &T) -> Result<T> {
@@ -147,7 +150,7 @@ impl<T: Document> Storage<T> for RestStorage {
         let params = PostParams { dry_run: true, ..PostParams::default() };
         call(
             self.action::<T>("compare", name)?,
-            self.namespace.api().replace(name, &params, &self.sent(name, &new, Some(old))),
+            self.namespace.api().replace(name, &params, &self.request_body(name, &new, Some(old))),
         )
         .await
     }
@@ -174,13 +177,13 @@ impl Storage<Cluster> for RestClusters {
 
     async fn create(&self, name: &str, cluster: &Cluster) -> Result<Cluster> {
         let storage = self.storage(name)?;
-        if let (false, Some(other)) = storage.namespace.occupancy().await? {
+        if let Some(other) = storage.namespace.occupancy().await?.foreign_owner() {
             return Err(storage.namespace.shared_with(&other));
         }
         storage.namespace.prepare().await?;
         let created = storage.put(name, None, cluster).await?;
         // Of two that race, the later one sees the earlier, so they never both stay.
-        if let (_, Some(other)) = storage.namespace.occupancy().await? {
+        if let Some(other) = storage.namespace.occupancy().await?.other_cluster {
             storage.delete::<Cluster>(name).await?;
             return Err(storage.namespace.shared_with(&other));
         }

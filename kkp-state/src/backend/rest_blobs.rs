@@ -9,19 +9,19 @@ use kube::core::Selector;
 use secrecy::ExposeSecret;
 
 use super::rest::RestStorage;
-use super::storage::{BlobStorage, Storage, WRITE_RETRIES};
+use super::storage::{BlobStorage, IfExists, Storage, WRITE_RETRIES};
 use crate::model::{Document, Keyset, SshCredential};
 
 impl RestStorage {
     async fn upsert<T: Document>(
         &self,
         name: &str,
-        overwrite: bool,
+        if_exists: IfExists,
         make: impl Fn(Option<&T>) -> Result<T> + Send + Sync,
     ) -> Result<()> {
         let is_written = retry_on_conflict!(WRITE_RETRIES, async {
             let old: Option<T> = self.get(name).await?;
-            if old.is_some() && !overwrite {
+            if old.is_some() && if_exists == IfExists::Fail {
                 return Ok(false);
             }
             self.put(name, old.as_ref(), &make(old.as_ref())?).await?;
@@ -62,16 +62,19 @@ impl BlobStorage for RestSecrets {
         bytes.map(Some).ok_or_else(|| Error::invalid(format!("Keyset token-{id} has no usable item")))
     }
 
-    async fn put(&self, id: &str, bytes: &[u8], overwrite: bool) -> Result<()> {
+    async fn put(&self, id: &str, bytes: &[u8], if_exists: IfExists) -> Result<()> {
         let name = format!("token-{id}");
-        let make = |old: Option<&Keyset>| match (old, Keyset::of_secret(name.clone(), bytes)?) {
-            (Some(old), _) if old.spec.kind != "Secret" => {
-                Err(Error::invalid(format!("Keyset {name} holds keys, not a secret")))
+        let make = |old: Option<&Keyset>| {
+            let new = Keyset::of_secret(name.clone(), bytes)?;
+            match old {
+                Some(old) if old.spec.kind != "Secret" => {
+                    Err(Error::invalid(format!("Keyset {name} holds keys, not a secret")))
+                }
+                Some(old) => Ok(old.clone().with_spec(new.spec)),
+                None => Ok(new),
             }
-            (Some(old), new) => Ok(old.clone().with_spec(new.spec)),
-            (None, new) => Ok(new),
         };
-        self.0.upsert(&name, overwrite, make).await
+        self.0.upsert(&name, if_exists, make).await
     }
 
     async fn remove(&self, id: &str) -> Result<()> {
@@ -97,10 +100,10 @@ impl BlobStorage for RestSshKey {
             .map(|credential| credential.spec.public_key.into()))
     }
 
-    async fn put(&self, _name: &str, bytes: &[u8], overwrite: bool) -> Result<()> {
+    async fn put(&self, _name: &str, bytes: &[u8], if_exists: IfExists) -> Result<()> {
         let new = SshCredential::new(String::from_utf8_lossy(bytes).trim());
         self.0
-            .upsert("admin", overwrite, |old: Option<&SshCredential>| {
+            .upsert("admin", if_exists, |old: Option<&SshCredential>| {
                 Ok(old.unwrap_or(&new).clone().with_spec(new.spec.clone()))
             })
             .await

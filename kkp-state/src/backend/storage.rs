@@ -10,6 +10,15 @@ use kube::core::Selector;
 use super::listing::Listing;
 use crate::vfs::VfsPath;
 
+/// What a write does if the name is taken.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum IfExists {
+    Overwrite,
+    /// Fails with `AlreadyExists`.
+    Fail,
+}
+
+/// Where a store is: below a path, or in a Kubernetes API (which kOps calls REST).
 #[derive(Clone)]
 pub(crate) enum Backend {
     Files(VfsPath),
@@ -47,8 +56,7 @@ pub(crate) trait BlobStorage: Send + Sync {
 
     async fn get(&self, name: &str) -> Result<Option<Vec<u8>>>;
 
-    /// Without `overwrite`, one that exists is `AlreadyExists`.
-    async fn put(&self, name: &str, bytes: &[u8], overwrite: bool) -> Result<()>;
+    async fn put(&self, name: &str, bytes: &[u8], if_exists: IfExists) -> Result<()>;
 
     async fn remove(&self, name: &str) -> Result<()>;
 }

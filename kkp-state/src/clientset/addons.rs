@@ -46,15 +46,22 @@ impl Clientset {
     }
 }
 
+/// The list as it was read.
+struct StoredAddons {
+    objects: Vec<Value>,
+    /// Makes a write fail if the file has changed since.
+    condition: Condition,
+}
+
 impl Addons {
-    async fn read(&self) -> Result<(Vec<Value>, Condition)> {
-        let Some(file) = self.file.read().await? else { return Ok((Vec::new(), Condition::Absent)) };
-        let objects = yaml::read(&file.content, self.file.settings.limits)
+    async fn read(&self) -> Result<StoredAddons> {
+        let Some(file) = self.file.read().await? else {
+            return Ok(StoredAddons { objects: Vec::new(), condition: Condition::Absent });
+        };
+        let documents = yaml::read(&file.content, self.file.settings.limits)
             .map_err(|error| error.with_context(format_args!("cannot read {}", self.file)))?;
-        Ok((
-            objects.into_iter().map(|document| document.value).filter(|object| !object.is_null()).collect(),
-            Condition::Unchanged(file.version),
-        ))
+        let objects = documents.into_iter().map(|document| document.value).filter(|object| !object.is_null());
+        Ok(StoredAddons { objects: objects.collect(), condition: Condition::Unchanged(file.version) })
     }
 
     pub(super) fn check(&self, objects: &[Value]) -> Result<()> {
@@ -78,7 +85,7 @@ impl Addons {
 
     /// The objects, in order.
     pub async fn list(&self) -> Result<Vec<Value>> {
-        Ok(self.read().await?.0)
+        Ok(self.read().await?.objects)
     }
 
     /// Overwrites the whole list.
@@ -93,7 +100,7 @@ impl Addons {
         mut change: impl FnMut(&mut Vec<Value>) -> Result<()> + Send,
     ) -> Result<Vec<Value>> {
         retry_on_conflict!(WRITE_RETRIES, async {
-            let (before, condition) = self.read().await?;
+            let StoredAddons { objects: before, condition } = self.read().await?;
             let mut objects = before.clone();
             change(&mut objects)?;
             if objects == before {

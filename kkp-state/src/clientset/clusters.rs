@@ -21,9 +21,38 @@ use crate::model::Cluster;
 use crate::validation::UpdateOptions;
 use crate::vfs::VfsPath;
 
-struct ClusterRules(Clientset, UpdateOptions);
+struct ClusterRules {
+    store: Clientset,
+    options: UpdateOptions,
+}
+
+/// The fields that say where a cluster's own files are, each with its URL.
+fn storage_urls(cluster: &Cluster) -> [(&'static str, &str); 3] {
+    let spec = &cluster.spec;
+    [("configBase", &spec.config_base), ("keyStore", &spec.key_store), ("secretStore", &spec.secret_store)]
+}
 
 impl ClusterRules {
+    /// Refuses a new or changed URL that leads among another cluster's files.
+    ///
+    /// A path in another store is not read, since that would take its credentials. Deleting does read it.
+    async fn check_paths(&self, new: &Cluster, old: Option<&Cluster>) -> Result<()> {
+        let name = new.name_any();
+        let others = OnceCell::new();
+        let mut violations = Vec::new();
+        for (field, url) in storage_urls(new) {
+            let is_unchanged = old.is_some_and(|old| storage_urls(old).contains(&(field, url)));
+            if url.is_empty() || is_unchanged {
+                continue;
+            }
+            let Ok(place) = self.store.context.path(url) else { continue };
+            if let Some(cause) = self.refusal(&name, &place, &others).await? {
+                violations.push(Violation::new(ViolationKind::Forbidden, format!("spec.{field}"), cause));
+            }
+        }
+        Error::check(format_args!("Cluster {name}"), violations)
+    }
+
     /// Why a cluster may not name this place, as far as its own store tells.
     async fn refusal(
         &self,
@@ -31,14 +60,14 @@ impl ClusterRules {
         place: &VfsPath,
         others: &OnceCell<Vec<ReferencedPath>>,
     ) -> Result<Option<String>> {
-        let is_own = self.0.folder(name)?.is_some_and(|folder| folder.relative(place).is_some());
-        let ownership_conflict = self.0.ownership_conflict(name, place, false).await?;
+        let is_own = self.store.folder(name)?.is_some_and(|folder| folder.relative(place).is_some());
+        let conflict = self.store.conflict_in_store(name, place).await?;
         // kOps' own test manifests share a few `memfs://` bases, where nothing lasting can be lost.
-        if ownership_conflict.is_some() || is_own || !place.is_durable() {
-            return Ok(ownership_conflict);
+        if conflict.is_some() || is_own || !place.is_durable() {
+            return Ok(conflict);
         }
         let others = others
-            .get_or_try_init(|| async { unless_denied(self.0.paths_of_other_clusters(name).await) })
+            .get_or_try_init(|| async { unless_denied(self.store.paths_of_other_clusters(name).await) })
             .await?;
         let owner = others.iter().find(|other| other.is_base_overlapping(place));
         Ok(owner.map(|owner| format!("{place} overlaps the config base of the cluster {}", owner.cluster)))
@@ -47,43 +76,31 @@ impl ClusterRules {
 
 #[async_trait]
 impl Rules<Cluster> for ClusterRules {
-    fn fill(&self, name: &str, cluster: &mut Cluster) {
-        if let (true, Ok(Some(folder))) = (cluster.spec.config_base.is_empty(), self.0.folder(name)) {
+    fn apply_defaults(&self, name: &str, cluster: &mut Cluster) {
+        if cluster.spec.config_base.is_empty()
+            && let Ok(Some(folder)) = self.store.folder(name)
+        {
             cluster.spec.config_base = folder.to_string();
         }
     }
 
     async fn admit(&self, mut new: Cluster, old: Option<&Cluster>) -> Result<Cluster> {
-        old.map_or_else(|| new.validate(), |old| new.validate_update(old, &self.1))?;
-        let (name, mut found, others) = (new.name_any(), Vec::new(), OnceCell::new());
-        if let Backend::Rest(client) = &self.0.backend {
+        match old {
+            Some(old) => new.validate_update(old, &self.options)?,
+            None => new.validate()?,
+        }
+        let name = new.name_any();
+        if let Backend::Rest(client) = &self.store.backend {
             ClusterNamespace::of(client, &name)?;
         }
-        let folder = self.0.folder(&name)?.map(|folder| folder.to_string());
+        let folder = self.store.folder(&name)?.map(|folder| folder.to_string());
         if old.is_some_and(|old| old.spec.config_base.is_empty())
             && folder.as_ref() == Some(&new.spec.config_base)
         {
             new.spec.config_base.clear();
         }
-        let urls = |cluster: &Cluster| {
-            [&cluster.spec.config_base, &cluster.spec.key_store, &cluster.spec.secret_store]
-                .map(String::clone)
-        };
-        for ((field, url), before) in ["configBase", "keyStore", "secretStore"]
-            .into_iter()
-            .zip(urls(&new))
-            .zip(old.map(urls).unwrap_or_default())
-        {
-            // A place in another store is not looked at: that would take its credentials. Deleting does look.
-            if let Some(place) = Some(&url)
-                .filter(|url| !url.is_empty() && **url != before)
-                .and_then(|url| self.0.context.path(url).ok())
-                && let Some(cause) = self.refusal(&name, &place, &others).await?
-            {
-                found.push(Violation::new(ViolationKind::Forbidden, format!("spec.{field}"), cause));
-            }
-        }
-        Error::check(format_args!("Cluster {name}"), found).map(|()| new)
+        self.check_paths(&new, old).await?;
+        Ok(new)
     }
 }
 
@@ -95,7 +112,10 @@ impl Clientset {
             }
             Backend::Rest(client) => Arc::new(RestClusters(client.clone())),
         };
-        Collection { storage, rules: Arc::new(ClusterRules(self.clone(), options.clone())) }
+        Collection {
+            storage,
+            rules: Arc::new(ClusterRules { store: self.clone(), options: options.clone() }),
+        }
     }
 
     /// A cluster. In a folder or bucket, an empty `configBase` reads as the cluster's own folder.
@@ -135,7 +155,7 @@ impl Clientset {
         change: impl FnMut(&mut Cluster) -> Result<()> + Send,
     ) -> Result<Cluster> {
         names::check_name("Cluster", name)?;
-        Ok(self.clusters(&UpdateOptions::new()).modify(name, None, change).await?.0)
+        Ok(self.clusters(&UpdateOptions::new()).modify(name, None, change).await?.object)
     }
 
     /// Overwrites an existing cluster whatever its version, as from a manifest.

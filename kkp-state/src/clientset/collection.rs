@@ -15,13 +15,22 @@ use crate::model::Document;
 /// What is particular to one kind.
 #[async_trait]
 pub(super) trait Rules<T>: Send + Sync {
-    /// Adds what a reader is owed, though the store lacks it.
-    fn fill(&self, _name: &str, _object: &mut T) {}
+    /// Sets the defaults that a reader sees, though they are not stored.
+    fn apply_defaults(&self, _name: &str, _object: &mut T) {}
 
-    /// Checks an object, and returns it as it is to be stored: without what `fill` only lent it.
+    /// Checks an object, and returns it as it is to be stored: without the defaults that were only applied for reading.
     async fn admit(&self, new: T, old: Option<&T>) -> Result<T>;
 }
 
+/// The result of [`Collection::modify`].
+pub(super) struct Modified<T, R> {
+    /// The object as it is now stored.
+    pub(super) object: T,
+    /// What the change returned.
+    pub(super) output: R,
+}
+
+/// The objects of one kind in one place, with the rules for writing them.
 #[derive(Clone)]
 pub(super) struct Collection<T> {
     pub(super) storage: Arc<dyn Storage<T>>,
@@ -37,13 +46,13 @@ pub(super) fn already_exists<T: Document>(name: &str) -> Error {
 }
 
 impl<T: Document> Collection<T> {
-    fn filled(&self, name: &str, mut object: T) -> T {
-        self.rules.fill(name, &mut object);
+    fn with_defaults(&self, name: &str, mut object: T) -> T {
+        self.rules.apply_defaults(name, &mut object);
         object
     }
 
     pub(super) async fn find(&self, name: &str) -> Result<Option<T>> {
-        Ok(self.storage.get(name).await?.map(|object| self.filled(name, object)))
+        Ok(self.storage.get(name).await?.map(|object| self.with_defaults(name, object)))
     }
 
     pub(super) async fn get(&self, name: &str) -> Result<T> {
@@ -54,18 +63,20 @@ impl<T: Document> Collection<T> {
     pub(super) async fn list(&self, selector: &Selector, hint: &Selector) -> Result<Listing<T>> {
         let Listing { mut items, broken } = self.storage.list(hint).await?;
         items.sort_by(|(a, _), (b, _)| a.cmp(b));
-        let items = items.into_iter().map(|(name, object)| self.filled(&name, object));
+        let items = items.into_iter().map(|(name, object)| self.with_defaults(&name, object));
         Ok(Listing { items: items.filter(|object| selector.matches(object.labels())).collect(), broken })
     }
 
     pub(super) async fn create(&self, object: &T) -> Result<T> {
-        let (name, admitted) = (object.name_any(), self.rules.admit(object.clone(), None).await?);
+        let name = object.name_any();
+        let admitted = self.rules.admit(object.clone(), None).await?;
         match self.storage.create(&name, &admitted).await {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => Err(already_exists::<T>(&name)),
-            outcome => Ok(self.filled(&name, outcome?)),
+            outcome => Ok(self.with_defaults(&name, outcome?)),
         }
     }
 
+    /// Like `get`, without the defaults.
     pub(super) async fn stored(&self, name: &str) -> Result<T> {
         self.storage.get(name).await?.ok_or_else(|| not_found::<T>(name))
     }
@@ -78,11 +89,14 @@ impl<T: Document> Collection<T> {
                 new.name_any()
             )));
         }
-        Ok(self.filled(name, self.storage.update(name, old, &self.rules.admit(new, Some(old)).await?).await?))
+        let admitted = self.rules.admit(new, Some(old)).await?;
+        let stored = self.storage.update(name, old, &admitted).await?;
+        Ok(self.with_defaults(name, stored))
     }
 
     pub(super) async fn update(&self, object: &T) -> Result<T> {
-        let (kind, name) = (T::kind(&()), object.name_any());
+        let kind = T::kind(&());
+        let name = object.name_any();
         if object.resource_version().is_none() {
             return Err(Error::invalid(format!(
                 "{kind} {name} has no resourceVersion: read it first, or replace it instead"
@@ -98,23 +112,23 @@ impl<T: Document> Collection<T> {
         self.save(&name, &old, object.clone()).await
     }
 
-    /// With `seed`, an absent object is made from it instead of being an error.
+    /// With `initial`, an absent object is made from it instead of being an error.
     pub(super) async fn modify<R: Send>(
         &self,
         name: &str,
-        seed: Option<&T>,
+        initial: Option<&T>,
         mut change: impl FnMut(&mut T) -> Result<R> + Send,
-    ) -> Result<(T, R)> {
+    ) -> Result<Modified<T, R>> {
         retry_on_conflict!(WRITE_RETRIES, async {
             let old = self.storage.get(name).await?;
-            let mut new =
-                self.filled(name, old.as_ref().or(seed).ok_or_else(|| not_found::<T>(name))?.clone());
-            let result = change(&mut new)?;
+            let mut new = self
+                .with_defaults(name, old.as_ref().or(initial).ok_or_else(|| not_found::<T>(name))?.clone());
+            let output = change(&mut new)?;
             let saved = match &old {
                 Some(old) => self.save(name, old, new).await,
                 None => self.create(&new).await,
             };
-            Ok((saved?, result))
+            Ok(Modified { object: saved?, output })
         })
     }
 
@@ -123,6 +137,6 @@ impl<T: Document> Collection<T> {
             stored.clone_from(object);
             Ok(())
         };
-        Ok(self.modify(&object.name_any(), None, overwrite).await?.0)
+        Ok(self.modify(&object.name_any(), None, overwrite).await?.object)
     }
 }

@@ -16,7 +16,7 @@ use crate::backend::listing::Listing;
 use crate::backend::rest::RestStorage;
 use crate::backend::storage::{Backend, Storage};
 use crate::model::{CLUSTER_LABEL, InstanceGroup};
-use crate::validation::check_group;
+use crate::validation::{NameRule, check_group};
 
 /// The instance groups of one cluster. Each that is read has the label that names the cluster.
 #[derive(Clone)]
@@ -28,18 +28,19 @@ pub struct InstanceGroups {
 
 struct GroupRules {
     cluster: String,
-    /// Whether a new group may have any name that kOps accepts, as the copy of a stored one must.
-    takes_stored_names: bool,
+    /// The copy of a stored group keeps its name, even one that a new group could not have.
+    names_on_create: NameRule,
 }
 
 #[async_trait]
 impl Rules<InstanceGroup> for GroupRules {
-    fn fill(&self, _name: &str, group: &mut InstanceGroup) {
+    fn apply_defaults(&self, _name: &str, group: &mut InstanceGroup) {
         group.labels_mut().insert(CLUSTER_LABEL.into(), self.cluster.clone());
     }
 
     async fn admit(&self, mut new: InstanceGroup, old: Option<&InstanceGroup>) -> Result<InstanceGroup> {
-        check_group(&new, Some(&self.cluster), old.is_none() && !self.takes_stored_names)?;
+        let names = if old.is_some() { NameRule::Stored } else { self.names_on_create };
+        check_group(&new, Some(&self.cluster), names)?;
         if old.is_some_and(|old| !old.labels().contains_key(CLUSTER_LABEL)) {
             new.labels_mut().remove(CLUSTER_LABEL);
             new.metadata.labels.take_if(|labels| labels.is_empty());
@@ -69,7 +70,7 @@ impl Clientset {
             cluster: cluster.into(),
             groups: Collection {
                 storage,
-                rules: Arc::new(GroupRules { cluster: cluster.into(), takes_stored_names: false }),
+                rules: Arc::new(GroupRules { cluster: cluster.into(), names_on_create: NameRule::New }),
             },
             store: self.clone(),
         })
@@ -77,10 +78,13 @@ impl Clientset {
 }
 
 impl InstanceGroups {
-    /// The REST back end needs DNS names all the same.
+    /// Accepts the names that stored groups have, except on the REST back end, which needs DNS names.
     pub(super) fn collection_for_copies(&self) -> Collection<InstanceGroup> {
-        let takes_stored_names = matches!(self.store.backend, Backend::Files(_));
-        let rules = Arc::new(GroupRules { cluster: self.cluster.clone(), takes_stored_names });
+        let names_on_create = match self.store.backend {
+            Backend::Files(_) => NameRule::Stored,
+            Backend::Rest(_) => NameRule::New,
+        };
+        let rules = Arc::new(GroupRules { cluster: self.cluster.clone(), names_on_create });
         Collection { storage: self.groups.storage.clone(), rules }
     }
 
@@ -116,7 +120,7 @@ impl InstanceGroups {
         name: &str,
         change: impl FnMut(&mut InstanceGroup) -> Result<()> + Send,
     ) -> Result<InstanceGroup> {
-        Ok(self.with_cluster_context(self.groups.modify(name, None, change).await)?.0)
+        Ok(self.with_cluster_context(self.groups.modify(name, None, change).await)?.object)
     }
 
     /// Overwrites an existing group whatever its version, as from a manifest.

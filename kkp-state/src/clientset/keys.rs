@@ -8,7 +8,7 @@ use kkp_core::{Error, Result};
 use kube::ResourceExt;
 use kube::core::Selector;
 
-use super::collection::{Collection, Rules, not_found};
+use super::collection::{Collection, Modified, Rules, not_found};
 use super::paths::{DurabilityGuard, SpecStore};
 use super::ssh::SshCredentials;
 use super::store::Clientset;
@@ -34,11 +34,18 @@ pub struct KeyStore {
     pki: Option<VfsPath>,
 }
 
+/// What a change does if the keyset does not exist.
+#[derive(Clone, Copy, PartialEq)]
+enum IfMissing {
+    Create,
+    Fail,
+}
+
 struct KeysetRules(DurabilityGuard);
 
 #[async_trait]
 impl Rules<Keyset> for KeysetRules {
-    fn fill(&self, name: &str, keyset: &mut Keyset) {
+    fn apply_defaults(&self, name: &str, keyset: &mut Keyset) {
         keyset.metadata.name = Some(name.into());
     }
 
@@ -91,10 +98,13 @@ impl KeyStore {
 
     /// A keyset, or `None`.
     pub async fn find(&self, name: &str) -> Result<Option<Keyset>> {
-        let legacy = LEGACY_NAMES.iter().find(|(current, _)| *current == name && self.pki.is_some());
-        match (self.keysets.find(name).await?, legacy) {
-            (None, Some((_, old))) => self.keysets.find(old).await,
-            (keyset, _) => Ok(keyset.filter(|keyset| !is_secret(keyset))),
+        if let Some(keyset) = self.keysets.find(name).await? {
+            return Ok(if is_secret(&keyset) { None } else { Some(keyset) });
+        }
+        let is_in_files = self.pki.is_some();
+        match LEGACY_NAMES.iter().find(|(current, _)| *current == name) {
+            Some((_, legacy)) if is_in_files => self.keysets.find(legacy).await,
+            _ => Ok(None),
         }
     }
 
@@ -126,37 +136,38 @@ impl KeyStore {
         name: &str,
         change: impl FnMut(&mut Keyset) -> Result<()> + Send,
     ) -> Result<Keyset> {
-        Ok(self.change(name, false, change).await?.0)
+        Ok(self.change(name, IfMissing::Fail, change).await?.object)
     }
 
     async fn change<R: Send>(
         &self,
         name: &str,
-        may_create: bool,
+        if_missing: IfMissing,
         change: impl FnMut(&mut Keyset) -> Result<R> + Send,
-    ) -> Result<(Keyset, R)> {
+    ) -> Result<Modified<Keyset, R>> {
         let name = self.find(name).await?.map_or_else(|| name.into(), |stored| stored.name_any());
-        self.keysets.modify(&name, may_create.then(|| Keyset::new(&name)).as_ref(), change).await
+        let initial = (if_missing == IfMissing::Create).then(|| Keyset::new(&name));
+        self.keysets.modify(&name, initial.as_ref(), change).await
     }
 
     /// [`Keyset::add`] on a stored keyset.
     pub async fn add(&self, name: &str, keypair: &Keypair) -> Result<String> {
-        Ok(self.change(name, true, |keyset| keyset.add(keypair)).await?.1)
+        Ok(self.change(name, IfMissing::Create, |keyset| keyset.add(keypair)).await?.output)
     }
 
     /// [`Keyset::add_primary`] on a stored keyset, which is created if it is missing.
     pub async fn add_primary(&self, name: &str, keypair: &Keypair) -> Result<String> {
-        Ok(self.change(name, true, |keyset| keyset.add_primary(keypair)).await?.1)
+        Ok(self.change(name, IfMissing::Create, |keyset| keyset.add_primary(keypair)).await?.output)
     }
 
     /// [`Keyset::promote`] on a stored keyset.
     pub async fn promote(&self, name: &str, id: Option<&str>) -> Result<String> {
-        Ok(self.change(name, false, |keyset| keyset.promote(id)).await?.1)
+        Ok(self.change(name, IfMissing::Fail, |keyset| keyset.promote(id)).await?.output)
     }
 
     /// [`Keyset::distrust`] on a stored keyset.
     pub async fn distrust(&self, name: &str, id: Option<&str>) -> Result<Vec<String>> {
-        Ok(self.change(name, false, |keyset| keyset.distrust(id)).await?.1)
+        Ok(self.change(name, IfMissing::Fail, |keyset| keyset.distrust(id)).await?.output)
     }
 
     /// [`Keyset::trust_bundle`] of a stored keyset.

@@ -35,17 +35,18 @@ impl Manifest {
 
     /// Like [`parse`](Self::parse), within the limits of a context.
     pub fn parse_with(input: impl AsRef<[u8]>, context: &VfsContext) -> Result<Self> {
-        Self::within(input.as_ref(), context.settings.limits)
+        Self::parse_within(input.as_ref(), context.settings.limits)
     }
 
     /// Reads a local file, within the limits of a context. This blocks.
     pub fn from_file(path: impl AsRef<Path>, context: &VfsContext) -> Result<Self> {
-        let (path, limits) = (path.as_ref(), context.settings.limits);
-        Self::within(&size::read_file(path, limits.size)?, limits)
+        let path = path.as_ref();
+        let limits = context.settings.limits;
+        Self::parse_within(&size::read_file(path, limits.size)?, limits)
             .map_err(|error| error.with_context(format_args!("cannot read {}", path.display())))
     }
 
-    fn within(input: &[u8], limits: Limits) -> Result<Self> {
+    fn parse_within(input: &[u8], limits: Limits) -> Result<Self> {
         let mut manifest = Self::default();
         for yaml::Document { line, mut value } in yaml::read(input, limits)? {
             if value["kind"] == "List" {
@@ -75,6 +76,7 @@ impl Manifest {
                     "its kind must be Cluster, InstanceGroup or SSHCredential",
                 ));
             }
+            // One of kOps' kinds under a mistyped apiVersion is no addon. Decoding says what is wrong.
             (_, "InstanceGroup" | "SSHCredential") if !version.contains('/') || version.contains("kops") => {
                 drop(InstanceGroup::decode(object)?);
             }
@@ -85,16 +87,12 @@ impl Manifest {
 
     /// All objects as YAML documents: clusters, groups, SSH keys, addons.
     pub fn to_yaml(&self) -> String {
-        let own = self
-            .clusters
-            .iter()
-            .map(Document::encode)
-            .chain(self.instance_groups.iter().map(Document::encode));
-        to_yaml_documents(
-            &own.chain(self.ssh_credentials.iter().map(Document::encode))
-                .chain(self.addons.iter().cloned())
-                .collect::<Vec<_>>(),
-        )
+        let mut objects = Vec::new();
+        objects.extend(self.clusters.iter().map(Document::encode));
+        objects.extend(self.instance_groups.iter().map(Document::encode));
+        objects.extend(self.ssh_credentials.iter().map(Document::encode));
+        objects.extend(self.addons.iter().cloned());
+        to_yaml_documents(&objects)
     }
 }
 

@@ -9,13 +9,13 @@ use kube::ResourceExt;
 use kube::core::Selector;
 
 use super::store::Clientset;
-use crate::backend::listing::Listing;
+use crate::backend::listing::Broken;
 use crate::model::{Cluster, ClusterSpec};
 use crate::vfs::VfsPath;
 
 const CONFIG_BASE: &str = "configBase";
 
-/// A place that a cluster's spec names.
+/// A path that a cluster's spec names.
 pub(super) struct ReferencedPath {
     pub(super) cluster: String,
     pub(super) field: &'static str,
@@ -30,8 +30,8 @@ impl ReferencedPath {
 }
 
 /// Whoever has rights to one cluster only must still be able to work on it.
-pub(super) fn unless_denied(claims: Result<Vec<ReferencedPath>>) -> Result<Vec<ReferencedPath>> {
-    claims.or_else(|error| if error.kind() == ErrorKind::Denied { Ok(Vec::new()) } else { Err(error) })
+pub(super) fn unless_denied(paths: Result<Vec<ReferencedPath>>) -> Result<Vec<ReferencedPath>> {
+    paths.or_else(|error| if error.kind() == ErrorKind::Denied { Ok(Vec::new()) } else { Err(error) })
 }
 
 pub(super) fn discovery_store(cluster: &Cluster) -> &str {
@@ -44,47 +44,54 @@ pub(super) fn discovery_store(cluster: &Cluster) -> &str {
 }
 
 impl Clientset {
-    /// The places that the store's other clusters name, as far as they can be opened.
+    /// The paths that the store's other clusters name, as far as they can be opened.
     pub(super) async fn paths_of_other_clusters(&self, name: &str) -> Result<Vec<ReferencedPath>> {
-        let Listing { mut items, broken } =
-            found(self.list_clusters(&Selector::default()).await)?.unwrap_or_default();
-        // A config that cannot be used may still name its places.
+        let listing = found(self.list_clusters(&Selector::default()).await)?.unwrap_or_default();
+        let mut clusters = listing.items;
+        clusters.extend(self.salvage(&listing.broken).await);
+        let others = clusters.iter().filter(|other| other.name_any() != name);
+        Ok(others.flat_map(|other| self.referenced_paths(other)).collect())
+    }
+
+    /// What can still be read of configs that cannot be used. They may name their paths all the same.
+    async fn salvage(&self, broken: &[Broken]) -> Vec<Cluster> {
         let readable = broken.iter().filter(|entry| entry.error.kind() != ErrorKind::Denied);
         let folders: Vec<_> = readable.filter_map(|entry| self.folder(&entry.name).ok().flatten()).collect();
-        let reads =
-            folders.iter().map(|folder| async { folder.child("config").ok()?.read().await.ok()? }).collect();
-        for (file, folder) in
-            concurrently(self.context.settings.concurrency, reads).await.into_iter().zip(&folders)
-        {
-            let Some(file) = file else { continue };
-            for document in yaml::read(&file.content, folder.settings.limits).into_iter().flatten().take(1) {
-                let mut spec = ClusterSpec::from_json(document.value["spec"].clone());
-                for (key, url) in [
-                    ("base", &mut spec.config_base),
-                    ("keypairs", &mut spec.key_store),
-                    ("secrets", &mut spec.secret_store),
-                ] {
-                    // v1alpha3 has them here.
-                    url.push_str(document.value["spec"]["configStore"][key].as_str().unwrap_or_default());
-                }
-                items.push(Cluster::new(folder.name(), spec));
+        let reads = folders.iter().map(read_leniently).collect();
+        concurrently(self.context.settings.concurrency, reads).await.into_iter().flatten().collect()
+    }
+
+    fn referenced_paths(&self, cluster: &Cluster) -> Vec<ReferencedPath> {
+        let spec = &cluster.spec;
+        let mut urls = vec![
+            (CONFIG_BASE, spec.config_base.as_str()),
+            ("keyStore", &spec.key_store),
+            ("secretStore", &spec.secret_store),
+            ("discoveryStore", discovery_store(cluster)),
+        ];
+        for etcd in &spec.etcd_clusters {
+            urls.push(("backupStore", &etcd.backups.backup_store));
+        }
+        let mut paths = Vec::new();
+        for (field, url) in urls {
+            if let Ok(place) = self.context.path(url) {
+                paths.push(ReferencedPath { cluster: cluster.name_any(), field, place });
             }
         }
-        let others = items.into_iter().filter(|other| other.name_any() != name);
-        let places = |other: Cluster| {
-            let spec = &other.spec;
-            let backups = spec.etcd_clusters.iter().map(|etcd| ("backupStore", &*etcd.backups.backup_store));
-            let urls = [
-                (CONFIG_BASE, &*spec.config_base),
-                ("keyStore", &spec.key_store),
-                ("secretStore", &spec.secret_store),
-                ("discoveryStore", discovery_store(&other)),
-            ];
-            let claim = |(field, url)| {
-                Some(ReferencedPath { cluster: other.name_any(), field, place: self.context.path(url).ok()? })
-            };
-            urls.into_iter().chain(backups).filter_map(claim).collect::<Vec<_>>()
-        };
-        Ok(others.flat_map(places).collect())
+        paths
     }
+}
+
+/// The `config` in a folder, whatever its version and kind.
+async fn read_leniently(folder: &VfsPath) -> Option<Cluster> {
+    let file = folder.child("config").ok()?.read().await.ok()??;
+    let documents = yaml::read(&file.content, folder.settings.limits).ok()?;
+    let written = &documents.first()?.value["spec"];
+    let mut spec = ClusterSpec::from_json(written.clone());
+    // v1alpha3 has the URLs under `configStore`.
+    let v1alpha3_url = |key: &str| written["configStore"][key].as_str().unwrap_or_default();
+    spec.config_base.push_str(v1alpha3_url("base"));
+    spec.key_store.push_str(v1alpha3_url("keypairs"));
+    spec.secret_store.push_str(v1alpha3_url("secrets"));
+    Some(Cluster::new(folder.name(), spec))
 }

@@ -12,7 +12,7 @@ use super::store::Clientset;
 use crate::backend::file_blobs::FileBlobs;
 use crate::backend::rest::RestStorage;
 use crate::backend::rest_blobs::RestSecrets;
-use crate::backend::storage::{Backend, BlobStorage};
+use crate::backend::storage::{Backend, BlobStorage, IfExists};
 use crate::model::Cluster;
 use crate::random::random;
 use crate::vfs::VfsPath;
@@ -82,7 +82,7 @@ impl SecretStore {
             return Ok((stored, false));
         }
         self.durability.check()?;
-        match self.blobs.put(id, value.as_ref(), false).await {
+        match self.blobs.put(id, value.as_ref(), IfExists::Fail).await {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {
                 Ok((self.find(id).await?.ok_or(error)?, false))
             }
@@ -93,7 +93,7 @@ impl SecretStore {
     /// Creates or overwrites a secret.
     pub async fn replace(&self, id: &str, value: impl AsRef<[u8]>) -> Result<()> {
         self.durability.check()?;
-        self.blobs.put(id, value.as_ref(), true).await
+        self.blobs.put(id, value.as_ref(), IfExists::Overwrite).await
     }
 
     /// Deletes a secret.
@@ -110,7 +110,7 @@ impl SecretStore {
         for id in self.list().await? {
             let value = self.get(&id).await?;
             if mirror.get(&id).await.ok().flatten().as_deref() != Some(value.expose_secret()) {
-                mirror.put(&id, value.expose_secret(), true).await?;
+                mirror.put(&id, value.expose_secret(), IfExists::Overwrite).await?;
             }
         }
         Ok(())

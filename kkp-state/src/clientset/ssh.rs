@@ -13,7 +13,7 @@ use super::store::Clientset;
 use crate::backend::file_blobs::FileBlobs;
 use crate::backend::rest::RestStorage;
 use crate::backend::rest_blobs::RestSshKey;
-use crate::backend::storage::{Backend, BlobStorage};
+use crate::backend::storage::{Backend, BlobStorage, IfExists};
 use crate::model::{Cluster, SshCredential};
 use crate::vfs::VfsPath;
 
@@ -50,13 +50,18 @@ fn key_lines(text: &str) -> impl Iterator<Item = &str> {
 
 /// A line without its first field. Options end at the first white space outside quotes.
 fn after_options(line: &str) -> Option<&str> {
-    let (mut is_quoted, mut previous) = (false, ' ');
-    let (_, rest) = line.split_once(|character: char| {
-        is_quoted ^= character == '"' && previous != '\\';
+    let mut is_quoted = false;
+    let mut previous = ' ';
+    for (index, character) in line.char_indices() {
+        if character == '"' && previous != '\\' {
+            is_quoted = !is_quoted;
+        }
+        if !is_quoted && character.is_ascii_whitespace() {
+            return Some(&line[index + 1..]);
+        }
         previous = character;
-        !is_quoted && character.is_ascii_whitespace()
-    })?;
-    Some(rest)
+    }
+    None
 }
 
 // The input is not quoted: it may be the private key, given by mistake.
@@ -114,7 +119,7 @@ impl SshCredentials {
         if self.blobs.get(&name).await?.is_some_and(|stored| stored.trim_ascii() == text.trim().as_bytes()) {
             return Ok(());
         }
-        self.blobs.put(&name, text.as_bytes(), true).await
+        self.blobs.put(&name, text.as_bytes(), IfExists::Overwrite).await
     }
 
     /// Deletes all keys.

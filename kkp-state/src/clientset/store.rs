@@ -12,6 +12,9 @@ use kube::Client;
 use crate::backend::storage::Backend;
 use crate::vfs::{VfsContext, VfsPath};
 
+/// The variable, and the key in kOps' own settings, that names the default store.
+const STATE_STORE: &str = "KOPS_STATE_STORE";
+
 /// A kOps state store: a folder, a bucket, or a Kubernetes API with kOps' CRDs.
 ///
 /// All back ends validate alike. An `update` is conditional on the object's `resourceVersion`, `modify`
@@ -43,34 +46,12 @@ impl Clientset {
     /// Opens the store that the context's environment names, as kOps does: `KOPS_STATE_STORE`, else that
     /// key in `~/.kops.yaml` or `~/.kops/config`.
     pub async fn open_default(context: &VfsContext) -> Result<Self> {
-        const KEY: &str = "KOPS_STATE_STORE";
-        let (environment, limits) = (&context.settings.environment, context.settings.limits);
-        let mut url = environment.get(KEY).filter(|url| !url.trim().is_empty()).map(String::from);
-        for file in environment
-            .get("HOME")
-            .into_iter()
-            .flat_map(|home| [".kops.yaml", ".kops/config"].map(|name| Path::new(home).join(name)))
-        {
-            if url.is_none()
-                && let Some(content) = found(size::read_file(&file, limits.size))?
-            {
-                let documents = yaml::read(&content, limits)
-                    .map_err(|error| error.with_context(format_args!("cannot read {}", file.display())))?;
-                let mut settings =
-                    documents.iter().filter_map(|document| document.value.as_object()).flatten();
-                url = settings
-                    .find(|(key, _)| key.eq_ignore_ascii_case(KEY))
-                    .and_then(|(_, url)| url.as_str())
-                    .map(String::from);
-            }
-        }
-        Self::open(
-            &url.ok_or_else(|| {
-                Error::invalid(format!("no state store is named: give its URL, or set {KEY}"))
-            })?,
-            context,
-        )
-        .await
+        let Some(url) = default_url(context)? else {
+            return Err(Error::invalid(format!(
+                "no state store is named: give its URL, or set {STATE_STORE}"
+            )));
+        };
+        Self::open(&url, context).await
     }
 
     /// The store in this folder. The context opens the URLs in clusters' specs.
@@ -91,4 +72,27 @@ impl fmt::Debug for Clientset {
             Backend::Rest(_) => f.write_str("Clientset(k8s://)"),
         }
     }
+}
+
+fn default_url(context: &VfsContext) -> Result<Option<String>> {
+    let environment = &context.settings.environment;
+    let limits = context.settings.limits;
+    if let Some(url) = environment.get(STATE_STORE)
+        && !url.trim().is_empty()
+    {
+        return Ok(Some(url.into()));
+    }
+    let Some(home) = environment.get("HOME") else { return Ok(None) };
+    for name in [".kops.yaml", ".kops/config"] {
+        let file = Path::new(home).join(name);
+        let Some(content) = found(size::read_file(&file, limits.size))? else { continue };
+        let documents = yaml::read(&content, limits)
+            .map_err(|error| error.with_context(format_args!("cannot read {}", file.display())))?;
+        let mut settings = documents.iter().filter_map(|document| document.value.as_object()).flatten();
+        let setting = settings.find(|(key, _)| key.eq_ignore_ascii_case(STATE_STORE));
+        if let Some(url) = setting.and_then(|(_, value)| value.as_str()) {
+            return Ok(Some(url.into()));
+        }
+    }
+    Ok(None)
 }

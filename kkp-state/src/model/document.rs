@@ -65,7 +65,8 @@ pub(crate) trait Document:
     /// With its type, even if it was built from `default()`.
     fn encode(&self) -> Value {
         let mut value = self.to_json();
-        (value["apiVersion"], value["kind"]) = (API_VERSION.into(), Self::kind(&()).into());
+        value["apiVersion"] = API_VERSION.into();
+        value["kind"] = Self::kind(&()).into();
         value
     }
 }

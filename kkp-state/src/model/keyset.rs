@@ -54,6 +54,13 @@ model! {
 
 resource!(Keyset, "kops.k8s.io", "v1alpha2", "Keyset", "keysets", NamespaceResourceScope);
 
+/// What a new item is added as.
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    Primary,
+    Secondary,
+}
+
 fn decoded(material: &str) -> Option<String> {
     String::from_utf8(encoding::unbase64(material)?).ok().filter(|pem| !pem.is_empty())
 }
@@ -128,7 +135,7 @@ impl Keyset {
         if self.primary().is_none() {
             return Err(self.refusal("its first item must be the primary"));
         }
-        self.insert(keypair, false)
+        self.insert(keypair, Role::Secondary)
     }
 
     /// Adds an item and makes it the primary, and returns its ID. It needs its private key.
@@ -136,38 +143,29 @@ impl Keyset {
         if keypair.private_key.is_none() {
             return Err(self.refusal("a primary needs its private key"));
         }
-        let id = self.insert(keypair, true)?;
+        let id = self.insert(keypair, Role::Primary)?;
         self.promote(Some(&id))
     }
 
-    fn insert(&mut self, keypair: &Keypair, is_primary: bool) -> Result<String> {
+    fn insert(&mut self, keypair: &Keypair, role: Role) -> Result<String> {
         // Without this, a new item with a higher ID would become the primary by default.
         self.spec.primary_id = self.primary().map(|primary| primary.id.clone()).unwrap_or_default();
-        let (certificate, key) = (
-            keypair.certificate_pem(),
-            keypair.private_key.as_ref().map(|key| BASE64_STANDARD.encode(key.expose_secret())),
-        );
+        let certificate = keypair.certificate_pem();
+        let key = keypair.private_key.as_ref().map(|key| BASE64_STANDARD.encode(key.expose_secret()));
         if let Some(present) =
             self.spec.keys.iter_mut().find(|item| item.certificate().as_ref() == Some(&certificate))
         {
             if !present.is_trusted() {
                 return Err(self.refusal("that certificate was distrusted"));
             }
-            if let (None, Some(key)) = (present.private_key(), key) {
+            if let Some(key) = key
+                && present.private_key().is_none()
+            {
                 present.private_material = key.into();
             }
             return Ok(present.id.clone());
         }
-        let (fresh, taken): (_, Vec<_>) =
-            (fresh_id()?, self.spec.keys.iter().filter_map(KeysetItem::number).collect());
-        let serial = &keypair.serial;
-        let fits = *serial <= fresh
-            && !taken.contains(serial)
-            && (!is_primary || taken.iter().all(|id| id < serial));
-        let mut id = if fits { serial.clone() } else { fresh };
-        if key.is_none() && self.primary().and_then(KeysetItem::serial).is_some_and(|primary| id >= primary) {
-            id = (0..=taken.len()).map(BigInt::from).find(|low| !taken.contains(low)).unwrap_or(id);
-        }
+        let id = self.new_id(keypair, role)?;
         let item = KeysetItem::default()
             .with_id(id.to_string())
             .with_public_material(BASE64_STANDARD.encode(certificate));
@@ -175,9 +173,28 @@ impl Keyset {
         Ok(id.to_string())
     }
 
+    /// The certificate's serial where that keeps the order of the items, else a fresh ID.
+    fn new_id(&self, keypair: &Keypair, role: Role) -> Result<BigInt> {
+        let fresh = fresh_id()?;
+        let taken: Vec<_> = self.spec.keys.iter().filter_map(KeysetItem::number).collect();
+        let serial = &keypair.serial;
+        let is_free = *serial <= fresh && !taken.contains(serial);
+        let keeps_order = role == Role::Secondary || taken.iter().all(|id| id < serial);
+        let id = if is_free && keeps_order { serial.clone() } else { fresh };
+
+        // An item that cannot sign must not rank above the primary, so it takes the lowest free ID.
+        let primary_serial = self.primary().and_then(KeysetItem::serial);
+        if keypair.private_key.is_none() && primary_serial.is_some_and(|primary| id >= primary) {
+            return Ok((0..=taken.len()).map(BigInt::from).find(|low| !taken.contains(low)).unwrap_or(id));
+        }
+        Ok(id)
+    }
+
     /// Makes an item the primary, and returns its ID. Without an ID, the highest that can sign.
     pub fn promote(&mut self, id: Option<&str>) -> Result<String> {
-        id.map(|id| self.item(id)).transpose()?;
+        if let Some(id) = id {
+            self.item(id)?;
+        }
         let able = self.spec.keys.iter().filter(|item| item.can_sign() && id.is_none_or(|id| id == item.id));
         let chosen = able
             .max_by_key(|item| item.number())
@@ -189,15 +206,21 @@ impl Keyset {
     /// Stops trusting an item, which stays in the keyset, and returns the IDs that this changed.
     /// Without an ID, every item whose serial is below the primary's.
     pub fn distrust(&mut self, id: Option<&str>) -> Result<Vec<String>> {
-        id.map(|id| self.item(id)).transpose()?;
+        if let Some(id) = id {
+            self.item(id)?;
+        }
         let primary = self.primary().ok_or_else(|| self.refusal("it has no primary"))?;
         if id == Some(&primary.id) {
             return Err(self.refusal("the primary cannot be distrusted; promote another first"));
         }
-        let (limit, mut changed) = (primary.serial(), Vec::new());
+        let primary_serial = primary.serial();
+        let mut changed = Vec::new();
         for item in self.spec.keys.iter_mut().filter(|item| item.is_trusted()) {
-            if id.map_or_else(|| item.serial().is_some_and(|serial| Some(serial) < limit), |id| id == item.id)
-            {
+            let is_chosen = match id {
+                Some(id) => id == item.id,
+                None => item.serial().is_some_and(|serial| Some(serial) < primary_serial),
+            };
+            if is_chosen {
                 item.distrust_timestamp = Some(Time(Timestamp::now()));
                 changed.push(item.id.clone());
             }
@@ -220,7 +243,8 @@ impl Keyset {
     /// The keyset as kOps would write it, if kOps can read it.
     pub(crate) fn storable(&self) -> Result<Self> {
         self.check_types()?;
-        let (mut keyset, mut found) = (self.clone(), Violations::default());
+        let mut keyset = self.clone();
+        let mut found = Violations::default();
         for (index, item) in self.spec.keys.iter().enumerate() {
             let path = |field| format!("spec.keys[{index}].{field}");
             if self.spec.keys[..index].iter().any(|earlier| earlier.id == item.id) {
@@ -237,9 +261,8 @@ impl Keyset {
                 found.invalid(path("privateMaterial"), "must be the base64 of a whole RSA or EC key in PEM");
             }
         }
-        match self.primary().filter(|primary| {
-            primary.can_sign() && (self.spec.primary_id.is_empty() || self.spec.primary_id == primary.id)
-        }) {
+        let is_named = |item: &KeysetItem| self.spec.primary_id.is_empty() || self.spec.primary_id == item.id;
+        match self.primary().filter(|primary| primary.can_sign() && is_named(primary)) {
             Some(primary) => keyset.spec.primary_id.clone_from(&primary.id),
             None => found.invalid("spec.primaryId", "must name a trusted item with a certificate and a key"),
         }

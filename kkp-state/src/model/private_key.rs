@@ -44,15 +44,29 @@ fn check_rsa(der: &[u8]) -> Option<()> {
         Some(BigUint::from_bytes_be(bytes))
             .filter(|number| bytes.len() <= LONGEST_NUMBER && number.bits() > 0)
     };
-    let [modulus, public, private, p, q, dp, dq, inverse] = [1, 2, 3, 4, 5, 6, 7, 8].map(number);
-    let (public, private, p, q, one) = (public?, private?, p?, q?, BigUint::from(1_u8));
+    // The fields, in the order of RFC 8017, appendix A.1.2.
+    let modulus = number(1)?;
+    let public = number(2)?;
+    let private = number(3)?;
+    let p = number(4)?;
+    let q = number(5)?;
+    let dp = number(6)?;
+    let dq = number(7)?;
+    let q_inverse = number(8)?;
+    let has_more_primes = fields.len() > 9;
+
+    let one = BigUint::from(1_u8);
+    let product = &p * &q;
+    let modulus_fits = if has_more_primes { modulus % product == BigUint::ZERO } else { modulus == product };
     let inverts =
         |exponent: &BigUint, prime: &BigUint| *prime > one && exponent * &public % (prime - &one) == one;
-    let (product, modulus, has_more_primes) = (&p * &q, modulus?, fields.len() > 9);
-    let fits = if has_more_primes { modulus % product == BigUint::ZERO } else { modulus == product };
-    let exponents = [(&private, &p), (&private, &q), (&dp?, &p), (&dq?, &q)];
-    (fits && exponents.iter().all(|(exponent, prime)| inverts(exponent, prime)) && inverse? * &q % &p == one)
-        .then_some(())
+    let is_consistent = modulus_fits
+        && inverts(&private, &p)
+        && inverts(&private, &q)
+        && inverts(&dp, &p)
+        && inverts(&dq, &q)
+        && q_inverse * &q % &p == one;
+    is_consistent.then_some(())
 }
 
 /// A SEC1 key names its curve itself, unless the PKCS#8 around it does.

@@ -3,6 +3,7 @@
 use kkp_core::__private::syntax::names::{SUBDOMAIN_RULE, is_subdomain};
 use kkp_core::Result;
 
+use super::common::Machines;
 use super::node::{Node, check};
 use super::update_options::UpdateOptions;
 use super::{common, etcd, network};
@@ -44,7 +45,8 @@ impl Cluster {
 }
 
 fn rules(cluster: &Node<'_>) {
-    let (metadata, spec) = (cluster.at("metadata"), cluster.at("spec"));
+    let metadata = cluster.at("metadata");
+    let spec = cluster.at("spec");
     let version = spec.at("kubernetesVersion");
     version.invalid_if(
         !is_kubernetes_version(version.required()),
@@ -53,7 +55,8 @@ fn rules(cluster: &Node<'_>) {
     let cloud = cloud(&metadata, &spec);
     let dns = dns(&spec, cloud);
 
-    let (name, namespace) = (metadata.at("name"), metadata.at("namespace"));
+    let name = metadata.at("name");
+    let namespace = metadata.at("namespace");
     name.invalid_if(!is_subdomain(name.required()), SUBDOMAIN_RULE);
     let is_imported = metadata.at("annotations").key("kops.kubernetes.io/management").text() == "imported";
     name.invalid_if(
@@ -68,17 +71,23 @@ fn rules(cluster: &Node<'_>) {
 
     network::rules(&spec, cloud);
     etcd::rules(&spec.at("etcdClusters"));
-    common::node_settings(&spec, false);
-    let removed = ["docker", "nodeAuthorization", "gossipConfig", "dnsControllerGossipConfig"]
-        .map(|key| (spec.at(key), spec.at(key).is_set()));
-    let (legacy, runtime) = (spec.at("iam.legacy"), spec.at("containerRuntime"));
-    for (node, is_used) in removed
-        .into_iter()
-        .chain([(legacy.clone(), legacy.flag()), (runtime.clone(), runtime.text() == "docker")])
-    {
-        node.forbidden_if(is_used, "asks for a feature that kOps has removed");
-    }
+    common::node_settings(&spec, Machines::Other);
+    removed_features(&spec);
     discovery(&spec.at("serviceAccountIssuerDiscovery"));
+}
+
+fn removed_features(spec: &Node<'_>) {
+    const REMOVED: &str = "asks for a feature that kOps has removed";
+    let legacy_iam = spec.at("iam.legacy");
+    let runtime = spec.at("containerRuntime");
+    let uses_legacy_iam = legacy_iam.flag();
+    let uses_docker = runtime.text() == "docker";
+    for key in ["docker", "nodeAuthorization", "gossipConfig", "dnsControllerGossipConfig"] {
+        let setting = spec.at(key);
+        setting.forbidden_if(setting.is_set(), REMOVED);
+    }
+    legacy_iam.forbidden_if(uses_legacy_iam, REMOVED);
+    runtime.forbidden_if(uses_docker, REMOVED);
 }
 
 fn is_kubernetes_version(text: &str) -> bool {
@@ -97,8 +106,8 @@ fn is_kubernetes_version(text: &str) -> bool {
 }
 
 fn cloud<'a>(metadata: &Node<'a>, spec: &Node<'a>) -> &'a str {
-    let (provider, is_metal) =
-        (spec.at("cloudProvider"), metadata.at("labels").key("alpha.kops.k8s.io/cloud").text() == "metal");
+    let provider = spec.at("cloudProvider");
+    let is_metal = metadata.at("labels").key("alpha.kops.k8s.io/cloud").text() == "metal";
     let cloud = provider.one_of(&CLOUDS);
     provider.required_if(cloud.is_empty() && !is_metal, "is required");
     provider.forbidden_if(

@@ -36,7 +36,14 @@ pub(super) fn reserved_cloud_label(key: &str, label: &Node<'_>) {
     );
 }
 
-pub(super) fn node_settings(spec: &Node<'_>, is_control_plane: bool) {
+/// Which machines a spec is for.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Machines {
+    ControlPlane,
+    Other,
+}
+
+pub(super) fn node_settings(spec: &Node<'_>, machines: Machines) {
     spec.at("updatePolicy").one_of(&["automatic", "external"]);
     for parameter in spec.at("sysctlParameters").items() {
         parameter.invalid_if(!parameter.text().contains('='), "must be name=value");
@@ -55,22 +62,29 @@ pub(super) fn node_settings(spec: &Node<'_>, is_control_plane: bool) {
             container.at("image").required();
         }
     }
-    let [surge, unavailable] =
-        ["rollingUpdate.maxSurge", "rollingUpdate.maxUnavailable"].map(|path| spec.at(path));
-    let amounts = [&surge, &unavailable].map(|node| {
-        let amount = node.typed(
-            |value| value.as_i64().or_else(|| value.as_str()?.strip_suffix('%')?.parse().ok()),
-            "a number or a percentage",
-        );
-        node.invalid_if(amount.is_some_and(i64::is_negative), "may not be negative");
-        amount
-    });
-    surge.forbidden_if(
-        is_control_plane && amounts[0].is_some_and(i64::is_positive),
+    rolling_update(spec, machines);
+    unquoted_text(spec);
+}
+
+fn rolling_update(spec: &Node<'_>, machines: Machines) {
+    let max_surge = spec.at("rollingUpdate.maxSurge");
+    let max_unavailable = spec.at("rollingUpdate.maxUnavailable");
+    let surge = amount(&max_surge);
+    let unavailable = amount(&max_unavailable);
+    max_surge.forbidden_if(
+        machines == Machines::ControlPlane && surge.is_some_and(i64::is_positive),
         "a control plane cannot surge",
     );
-    surge.forbidden_if(amounts == [Some(0), Some(0)], "may not be zero when maxUnavailable is");
-    unquoted_text(spec);
+    max_surge
+        .forbidden_if(surge == Some(0) && unavailable == Some(0), "may not be zero when maxUnavailable is");
+}
+
+/// Checks and returns a number of machines, or a percentage of them.
+fn amount(node: &Node<'_>) -> Option<i64> {
+    let read = |value: &Value| value.as_i64().or_else(|| value.as_str()?.strip_suffix('%')?.parse().ok());
+    let amount = node.typed(read, "a number or a percentage");
+    node.invalid_if(amount.is_some_and(i64::is_negative), "may not be negative");
+    amount
 }
 
 /// kOps cannot read a file with a number or boolean in a text field. Among the fields that are only

@@ -8,7 +8,9 @@ pub(super) fn rules(list: &Node<'_>) {
     let clusters = list.items();
     list.required_if(clusters.is_empty(), "needs at least one etcd cluster");
     for (index, cluster) in clusters.iter().enumerate() {
-        let [name, members, version] = ["name", "etcdMembers", "version"].map(|key| cluster.at(key));
+        let name = cluster.at("name");
+        let members = cluster.at("etcdMembers");
+        let version = cluster.at("version");
         name.required();
         name.one_of(&["main", "events", "cilium", "leases"]);
         name.forbidden_if(
@@ -23,15 +25,7 @@ pub(super) fn rules(list: &Node<'_>) {
         }
         cluster.at("provider").one_of(&["Manager"]);
         version.required_if(!version.is_set() && cluster.at("image").is_set(), "is required with an image");
-        let core = version
-            .text()
-            .strip_prefix('v')
-            .unwrap_or(version.text())
-            .split(['-', '+'])
-            .next()
-            .unwrap_or_default();
-        let is_full =
-            matches!(core.split('.').map(str::parse::<u32>).collect::<Vec<_>>()[..], [Ok(3), Ok(_), Ok(_)]);
+        let is_full = is_full_version(version.text());
         version.invalid_if(version.is_set() && !is_full, "must be a full version 3.x.y");
         version.forbidden_if(
             version.is_set() && version.text() != clusters[0].at("version").text(),
@@ -52,12 +46,18 @@ pub(super) fn update_rules(list: &Node<'_>, before: &[EtcdCluster], options: &Up
             new.at("version")
                 .forbidden_if(!old.image.is_empty() && new.at("version").text() != old.version, RUNNING);
             for member in new.at("etcdMembers").items() {
-                let (was, group) = (
-                    old.etcd_members.iter().find(|was| was.name == member.at("name").text()),
-                    member.at("instanceGroup"),
-                );
+                let was = old.etcd_members.iter().find(|was| was.name == member.at("name").text());
+                let group = member.at("instanceGroup");
                 group.forbidden_if(was.is_some_and(|was| was.instance_group != group.text()), RUNNING);
             }
         }
     }
+}
+
+/// Whether it is `3.x.y`, with an optional `v` before and a tag after.
+fn is_full_version(text: &str) -> bool {
+    let version = text.strip_prefix('v').unwrap_or(text);
+    let core = version.split(['-', '+']).next().unwrap_or_default();
+    let numbers: Vec<_> = core.split('.').map(str::parse::<u32>).collect();
+    matches!(numbers[..], [Ok(3), Ok(_), Ok(_)])
 }

@@ -4,9 +4,11 @@ use kkp_core::__private::syntax::names::{SUBDOMAIN_RULE, is_subdomain};
 use kkp_core::{Result, ViolationKind};
 
 use super::common;
+use super::common::Machines;
 use super::node::{Node, check};
 use crate::model::{CLUSTER_LABEL, InstanceGroup};
 
+const ROLES: [&str; 5] = ["Master", "ControlPlane", "Node", "Bastion", "APIServer"];
 const USER_DATA_TYPES: [&str; 8] = [
     "text/cloud-boothook",
     "text/cloud-config",
@@ -23,14 +25,25 @@ impl InstanceGroup {
     ///
     /// As in kOps' store, the group is not compared with its cluster: an unknown subnet passes.
     pub fn validate(&self) -> Result<()> {
-        check_group(self, None, true)
+        check_group(self, None, NameRule::New)
     }
 }
 
-/// A stored group keeps whatever name kOps accepted.
-pub(crate) fn check_group(group: &InstanceGroup, cluster: Option<&str>, is_new: bool) -> Result<()> {
+/// Which names a group may have.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum NameRule {
+    /// A DNS name other than `config`.
+    New,
+    /// Whatever name kOps accepted.
+    Stored,
+}
+
+/// With `cluster`, the group's label may name no other.
+pub(crate) fn check_group(group: &InstanceGroup, cluster: Option<&str>, names: NameRule) -> Result<()> {
+    let is_new = names == NameRule::New;
     check(group, |group| {
-        let (name, label) = (group.at("metadata.name"), group.at("metadata.labels").key(CLUSTER_LABEL));
+        let name = group.at("metadata.name");
+        let label = group.at("metadata.labels").key(CLUSTER_LABEL);
         name.invalid_if(!is_subdomain(name.required()) && is_new, SUBDOMAIN_RULE);
         name.forbidden_if(
             name.text() == "config" && is_new,
@@ -40,24 +53,20 @@ pub(crate) fn check_group(group: &InstanceGroup, cluster: Option<&str>, is_new: 
             label.is_set() && cluster.is_some_and(|cluster| cluster != label.text()),
             "names another cluster",
         );
-        let (spec, role) = (group.at("spec"), group.at("spec.role"));
+        let spec = group.at("spec");
+        let role = group.at("spec.role");
         role.required();
-        let is_control_plane = ["Master", "ControlPlane"].contains(&role.one_of(&[
-            "Master",
-            "ControlPlane",
-            "Node",
-            "Bastion",
-            "APIServer",
-        ]));
+        let is_control_plane = matches!(role.one_of(&ROLES), "Master" | "ControlPlane");
         sizes(&spec, is_control_plane);
         machines(&spec);
         labels(&spec, name.text());
-        common::node_settings(&spec, is_control_plane);
+        common::node_settings(&spec, if is_control_plane { Machines::ControlPlane } else { Machines::Other });
     })
 }
 
 fn sizes(spec: &Node<'_>, is_control_plane: bool) {
-    let [min, max] = ["minSize", "maxSize"].map(|key| spec.at(key));
+    let min = spec.at("minSize");
+    let max = spec.at("maxSize");
     spec.at("subnets").required_if(
         is_control_plane && spec.at("subnets").items().is_empty(),
         "needs a subnet in a control plane",
@@ -103,7 +112,8 @@ fn machines(spec: &Node<'_>) {
         "must be the ARN of an instance profile",
     );
     for balancer in spec.at("externalLoadBalancers").items() {
-        let [name, group] = ["loadBalancerName", "targetGroupArn"].map(|key| balancer.at(key));
+        let name = balancer.at("loadBalancerName");
+        let group = balancer.at("targetGroupArn");
         balancer.forbidden_if(
             name.is_set() && group.is_set(),
             "may have a loadBalancerName or a targetGroupArn, not both",

@@ -11,5 +11,5 @@ mod network;
 mod node;
 mod update_options;
 
-pub(crate) use instance_group::check_group;
+pub(crate) use instance_group::{NameRule, check_group};
 pub use update_options::UpdateOptions;

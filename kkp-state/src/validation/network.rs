@@ -58,7 +58,8 @@ pub(super) fn rules(spec: &Node<'_>, cloud: &str) {
 }
 
 fn ranges(spec: &Node<'_>, cloud: &str) -> Ranges {
-    let (network, further) = (spec.at("networkCIDR"), spec.at("additionalNetworkCIDRs"));
+    let network = spec.at("networkCIDR");
+    let further = spec.at("additionalNetworkCIDRs");
     network.required_if(
         !network.is_set() && ["aws", "azure"].contains(&cloud),
         &format!("is required on {cloud}"),
@@ -67,26 +68,22 @@ fn ranges(spec: &Node<'_>, cloud: &str) -> Ranges {
     further.forbidden_if(!further.items().is_empty() && cloud != "aws", "is only for aws");
     let networks: Vec<_> = [network].iter().chain(&further.items()).filter_map(cidr).collect();
 
-    let (node, is_vpc) = (spec.at("nonMasqueradeCIDR"), spec.at("networking.amazonvpc").is_set());
-    let inner = cidr(&node);
-    let is_ipv6 = matches!(inner, Some(IpNet::V6(_)));
+    let node = spec.at("nonMasqueradeCIDR");
+    let is_vpc = spec.at("networking.amazonvpc").is_set();
+    let non_masquerade = cidr(&node);
+    let is_ipv6 = matches!(non_masquerade, Some(IpNet::V6(_)));
     node.required_if(!node.is_set() && cloud != "gce", "is required");
     node.forbidden_if(is_ipv6 && node.text() != "::/0", "must be ::/0 in an IPv6 cluster");
     let shares_network = is_vpc || spec.at("networking.cilium.ipam").text() == "eni";
     node.forbidden_if(
-        !shares_network && networks.iter().any(|network| overlap(Some(*network), inner)),
+        !shares_network && networks.iter().any(|network| overlap(Some(*network), non_masquerade)),
         "may not overlap the network's CIDRs",
     );
-    let [pods, _] = ["podCIDR", "kubeControllerManager.clusterCIDR"].map(|path| {
-        let range = cidr(&spec.at(path));
-        spec.at(path).forbidden_if(
-            inner.zip(range).is_some_and(|(inner, range)| !inner.contains(&range)),
-            "must lie within nonMasqueradeCIDR",
-        );
-        range
-    });
+    let pods = pod_range(spec, "podCIDR", non_masquerade);
+    pod_range(spec, "kubeControllerManager.clusterCIDR", non_masquerade);
 
-    let (services, server) = (cidr(&spec.at("serviceClusterIPRange")), spec.at("kubeDNS.serverIP"));
+    let services = cidr(&spec.at("serviceClusterIPRange"));
+    let server = spec.at("kubeDNS.serverIP");
     let address = server.text().parse::<IpAddr>().ok();
     server.invalid_if(server.is_set() && address.is_none(), "must be an IP address");
     server.forbidden_if(
@@ -96,6 +93,15 @@ fn ranges(spec: &Node<'_>, cloud: &str) -> Ranges {
     Ranges { networks, pods: pods.filter(|_| !is_vpc), services, is_ipv6 }
 }
 
+/// Checks and returns a range of pod addresses.
+fn pod_range(spec: &Node<'_>, path: &str, non_masquerade: Option<IpNet>) -> Option<IpNet> {
+    let node = spec.at(path);
+    let range = cidr(&node);
+    let is_outside = non_masquerade.zip(range).is_some_and(|(outer, range)| !outer.contains(&range));
+    node.forbidden_if(is_outside, "must lie within nonMasqueradeCIDR");
+    range
+}
+
 fn subnets(spec: &Node<'_>, cloud: &str, ranges: &Ranges) {
     let subnets = spec.at("subnets").items();
     spec.at("subnets").required_if(
@@ -103,8 +109,11 @@ fn subnets(spec: &Node<'_>, cloud: &str, ranges: &Ranges) {
         "needs at least one subnet",
     );
     for (index, subnet) in subnets.iter().enumerate() {
-        let [name, kind, range, id, region, ipv6, egress] =
-            ["name", "type", "cidr", "id", "region", "ipv6CIDR", "egress"].map(|key| subnet.at(key));
+        let name = subnet.at("name");
+        let kind = subnet.at("type");
+        let range = subnet.at("cidr");
+        let id = subnet.at("id");
+        let region = subnet.at("region");
         name.required();
         name.report_if(
             subnets[..index].iter().any(|earlier| earlier.at("name").text() == name.text()),
@@ -131,35 +140,43 @@ fn subnets(spec: &Node<'_>, cloud: &str, ranges: &Ranges) {
                 "must be the same on all subnets",
             );
         }
-        for node in [&ipv6, &egress] {
-            node.forbidden_if(node.is_set() && cloud != "aws", "is only for aws");
-        }
-        let is_numbered = |(length, number): (&str, &str)| {
-            length.parse::<u8>().is_ok_and(|length| length <= 128) && u64::from_str_radix(number, 16).is_ok()
-        };
-        if ipv6.is_set()
-            && !ipv6.text().strip_prefix('/').and_then(|rest| rest.split_once('#')).is_some_and(is_numbered)
-        {
-            ipv6.invalid_if(
-                matches!(cidr(&ipv6), Some(IpNet::V4(_))),
-                "must be an IPv6 CIDR, or of the form /64#a",
-            );
-        }
-        if egress.is_set() && egress.text() != "External" {
-            let is_gateway =
-                ["nat-", "eipalloc-", "i-", "tgw-"].iter().any(|prefix| egress.text().starts_with(prefix));
-            egress.invalid_if(!is_gateway, "must be External, or begin with nat-, eipalloc-, i- or tgw-");
-            let can_route =
-                ["Private", "DualStack"].contains(&kind.text()) || (kind.text() == "Public" && ipv6.is_set());
-            egress.forbidden_if(!can_route, "needs a private, dual-stack or IPv6 public subnet");
-        }
+        ipv6_and_egress(subnet, cloud);
     }
-    let (balancer, has_private) = (
-        spec.at("api.loadBalancer.type"),
-        subnets.iter().any(|subnet| subnet.at("type").text() == "Private"),
-    );
+    let balancer = spec.at("api.loadBalancer.type");
+    let has_private = subnets.iter().any(|subnet| subnet.at("type").text() == "Private");
     balancer.forbidden_if(
         balancer.text() == "Internal" && !has_private,
         "cannot be Internal without a Private subnet",
     );
+}
+
+fn ipv6_and_egress(subnet: &Node<'_>, cloud: &str) {
+    let kind = subnet.at("type");
+    let ipv6 = subnet.at("ipv6CIDR");
+    let egress = subnet.at("egress");
+    for node in [&ipv6, &egress] {
+        node.forbidden_if(node.is_set() && cloud != "aws", "is only for aws");
+    }
+    if ipv6.is_set() && !is_numbered_range(ipv6.text()) {
+        ipv6.invalid_if(
+            matches!(cidr(&ipv6), Some(IpNet::V4(_))),
+            "must be an IPv6 CIDR, or of the form /64#a",
+        );
+    }
+    if egress.is_set() && egress.text() != "External" {
+        let is_gateway =
+            ["nat-", "eipalloc-", "i-", "tgw-"].iter().any(|prefix| egress.text().starts_with(prefix));
+        egress.invalid_if(!is_gateway, "must be External, or begin with nat-, eipalloc-, i- or tgw-");
+        let can_route =
+            ["Private", "DualStack"].contains(&kind.text()) || (kind.text() == "Public" && ipv6.is_set());
+        egress.forbidden_if(!can_route, "needs a private, dual-stack or IPv6 public subnet");
+    }
+}
+
+/// Whether it has the form `/64#a`: a prefix length, and which such part of the network's range is meant.
+fn is_numbered_range(text: &str) -> bool {
+    let Some((length, number)) = text.strip_prefix('/').and_then(|rest| rest.split_once('#')) else {
+        return false;
+    };
+    length.parse::<u8>().is_ok_and(|length| length <= 128) && u64::from_str_radix(number, 16).is_ok()
 }

@@ -19,7 +19,8 @@ pub(super) struct Node<'a> {
 
 /// Runs `rules` over an object. A place has at most one violation, the first found.
 pub(super) fn check<T: Document>(object: &T, rules: impl FnOnce(&Node<'_>)) -> Result<()> {
-    let (value, found) = (object.to_json(), RefCell::default());
+    let value = object.to_json();
+    let found = RefCell::default();
     object.check("", &mut found.borrow_mut());
     rules(&Node { value: &value, path: String::new(), found: &found });
     found.into_inner().finish(format_args!("{} {}", T::kind(&()), object.name_any()))

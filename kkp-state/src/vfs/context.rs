@@ -16,6 +16,7 @@ use super::path::VfsPath;
 use super::settings::Settings;
 
 type Opener = Arc<dyn Fn(&str) -> Result<Arc<dyn Vfs>> + Send + Sync>;
+/// The back ends that are open, by scheme and host.
 type Opened = Arc<Mutex<HashMap<(String, String), Arc<dyn Vfs>>>>;
 
 /// Turns store URLs into [`VfsPath`]s. It holds the credentials, the schemes and `memfs://`.
@@ -40,6 +41,7 @@ impl VfsContext {
         Self::new().with_environment(Environment::process())
     }
 
+    /// Changes the settings, and forgets the back ends that were opened with the old ones.
     fn with(mut self, change: impl FnOnce(&mut Settings)) -> Self {
         change(Arc::make_mut(&mut self.settings));
         self.opened = Opened::default();
@@ -105,10 +107,8 @@ impl VfsContext {
     pub fn path(&self, url: &str) -> Result<VfsPath> {
         let location = Location::parse(url)?;
         let is_memory = location.scheme == "memfs" && !self.schemes.contains_key("memfs");
-        let (cache, key) = (
-            if is_memory { &self.memory } else { &self.opened },
-            (location.scheme.clone(), location.host.clone()),
-        );
+        let cache = if is_memory { &self.memory } else { &self.opened };
+        let key = (location.scheme.clone(), location.host.clone());
         let known = lock(cache).get(&key).cloned();
         let vfs = if let Some(vfs) = known {
             vfs
@@ -138,17 +138,23 @@ impl VfsContext {
                 "(OpenStack Swift) is not supported: use Swift's S3 interface, with s3:// and S3_ENDPOINT",
             ),
             "k8s" => unsupported("is a Kubernetes API, and holds no files"),
-            other => match [("gs", "gcs"), ("azureblob", "azure")]
-                .into_iter()
-                .chain(S3_FAMILY.map(|name| (name, "s3")))
-                .find(|(name, _)| *name == other)
-            {
-                Some((_, feature)) => unsupported(&format!("needs the feature `{feature}` of kkp-state")),
+            other => match feature_for(other) {
+                Some(feature) => unsupported(&format!("needs the feature `{feature}` of kkp-state")),
                 None => unsupported(
                     "is no known scheme: use file, s3, do, hos, scw, linode, gs, azureblob, memfs or k8s",
                 ),
             },
         }
+    }
+}
+
+/// The Cargo feature that brings a built-in scheme.
+fn feature_for(scheme: &str) -> Option<&'static str> {
+    match scheme {
+        "gs" => Some("gcs"),
+        "azureblob" => Some("azure"),
+        _ if S3_FAMILY.contains(&scheme) => Some("s3"),
+        _ => None,
     }
 }
 

@@ -30,7 +30,8 @@ pub trait Vfs: Send + Sync {
 
     /// The files at any depth, relative to the folder. By default this walks [`list`](Self::list).
     async fn list_tree(&self, folder: &str) -> Result<Vec<String>> {
-        let (mut files, mut unvisited) = (Vec::new(), vec![String::new()]);
+        let mut files = Vec::new();
+        let mut unvisited = vec![String::new()];
         while let Some(inner) = unvisited.pop() {
             for entry in self.list(&joined(folder, &inner)).await? {
                 match entry {

@@ -67,7 +67,8 @@ fn load(path: &Path, size_limit: usize) -> Result<Option<File>> {
 
 /// The lock ends when the handle is dropped, or with the process.
 fn lock_folder(folder: &Path, timeout: Duration) -> Result<fs::File> {
-    let (handle, started) = (fs::File::open(folder).classified()?, Instant::now());
+    let handle = fs::File::open(folder).classified()?;
+    let started = Instant::now();
     loop {
         match handle.try_lock() {
             Ok(()) => return Ok(handle),
@@ -140,11 +141,46 @@ fn replace(target: &Path, staging: &Path, content: &[u8]) -> io::Result<()> {
         .inspect_err(|_| drop(fs::remove_file(&staged)))
 }
 
-fn entries(folder: &Path, follow_links: bool) -> Result<Vec<Entry>> {
+/// Checks the condition and writes, both under the lock of the file's folder.
+fn write_locked(path: &Path, content: &[u8], options: &WriteOptions, timeout: Duration) -> Result<Version> {
+    let folder = path.parent().unwrap_or(path);
+    make_folders(folder).classified()?;
+    let lock = lock_folder(folder, timeout)?;
+    if options.condition != Condition::Always {
+        let present = load(path, usize::MAX)?;
+        options.condition.check(present.as_ref().map(|file| &file.version))?;
+    }
+    let is_name_free = path.symlink_metadata().is_err();
+    let is_created = is_name_free && create_atomically(path, content).is_ok();
+    if !is_created {
+        // kOps takes no lock, and may have made the file meanwhile.
+        if options.condition == Condition::Absent && path.is_file() {
+            return Err(options.condition.unmet());
+        }
+        let staging = options.staging_folder.as_deref().map_or_else(|| folder.into(), path_of);
+        let replaced = match replace(path, &staging, content) {
+            Err(cause) if cause.kind() == io::ErrorKind::CrossesDevices => replace(path, folder, content),
+            outcome => outcome,
+        };
+        replaced.classified()?;
+    }
+    lock.sync_all().classified()?;
+    Ok(Version(digest(path, content)))
+}
+
+/// What a symbolic link to a folder is listed as.
+#[derive(Clone, Copy, PartialEq)]
+enum Links {
+    AsFolders,
+    AsFiles,
+}
+
+fn entries(folder: &Path, links: Links) -> Result<Vec<Entry>> {
     let entry = |entry: io::Result<fs::DirEntry>| {
         let entry = entry?;
-        let (kind, name) = (entry.file_type()?, entry.file_name().to_string_lossy().into_owned());
-        Ok(if kind.is_dir() || (follow_links && kind.is_symlink() && entry.path().is_dir()) {
+        let kind = entry.file_type()?;
+        let name = entry.file_name().to_string_lossy().into_owned();
+        Ok(if kind.is_dir() || (links == Links::AsFolders && kind.is_symlink() && entry.path().is_dir()) {
             Entry::Folder(name)
         } else {
             Entry::File(name)
@@ -161,45 +197,21 @@ impl Vfs for LocalVfs {
     }
 
     async fn write(&self, key: &str, content: &[u8], options: &WriteOptions) -> Result<Version> {
-        let (path, content, options, timeout) =
-            (path_of(key), content.to_vec(), options.clone(), self.lock_timeout);
-        blocking(move || {
-            let folder = path.parent().unwrap_or(&path);
-            make_folders(folder).classified()?;
-            let lock = lock_folder(folder, timeout)?;
-            if options.condition != Condition::Always {
-                options.condition.check(load(&path, usize::MAX)?.as_ref().map(|file| &file.version))?;
-            }
-            if path.symlink_metadata().is_ok() || create_atomically(&path, &content).is_err() {
-                // kOps takes no lock, and may have made the file meanwhile.
-                if options.condition == Condition::Absent && path.is_file() {
-                    return Err(options.condition.unmet());
-                }
-                match replace(
-                    &path,
-                    &options.staging_folder.as_deref().map_or_else(|| folder.into(), path_of),
-                    &content,
-                ) {
-                    Err(cause) if cause.kind() == io::ErrorKind::CrossesDevices => {
-                        replace(&path, folder, &content)
-                    }
-                    outcome => outcome,
-                }
-                .classified()?;
-            }
-            lock.sync_all().classified()?;
-            Ok(Version(digest(&path, &content)))
-        })
-        .await
+        let path = path_of(key);
+        let content = content.to_vec();
+        let options = options.clone();
+        let lock_timeout = self.lock_timeout;
+        blocking(move || write_locked(&path, &content, &options, lock_timeout)).await
     }
 
     async fn list(&self, folder: &str) -> Result<Vec<Entry>> {
         let folder = path_of(folder);
-        blocking(move || entries(&folder, true)).await
+        blocking(move || entries(&folder, Links::AsFolders)).await
     }
 
     async fn remove(&self, key: &str) -> Result<()> {
-        let (path, timeout) = (path_of(key), self.lock_timeout);
+        let path = path_of(key);
+        let timeout = self.lock_timeout;
         let remove = move || {
             let lock = lock_folder(path.parent().unwrap_or(&path), timeout)?;
             fs::remove_file(&path).and_then(|()| lock.sync_all()).classified()
@@ -211,9 +223,10 @@ impl Vfs for LocalVfs {
     async fn list_tree(&self, folder: &str) -> Result<Vec<String>> {
         let top = path_of(folder);
         blocking(move || {
-            let (mut files, mut unvisited) = (Vec::new(), vec![String::new()]);
+            let mut files = Vec::new();
+            let mut unvisited = vec![String::new()];
             while let Some(inner) = unvisited.pop() {
-                for entry in entries(&top.join(&inner), false)? {
+                for entry in entries(&top.join(&inner), Links::AsFiles)? {
                     match entry {
                         Entry::File(name) => files.push(joined(&inner, &name)),
                         Entry::Folder(name) => unvisited.push(joined(&inner, &name)),

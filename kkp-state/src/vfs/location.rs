@@ -25,21 +25,20 @@ pub(super) fn is_name(name: &str) -> bool {
     !["", ".", ".."].contains(&name) && !name.contains(|c: char| c == '/' || c == '\\' || c.is_control())
 }
 
+fn is_known_scheme(scheme: &str) -> bool {
+    S3_FAMILY.contains(&scheme) || ["gs", "azureblob", "k8s", "memfs", "swift", LOCAL].contains(&scheme)
+}
+
 impl Location {
     pub(super) fn parse(url: &str) -> Result<Self> {
         let url = url.trim_start_matches('\u{feff}').trim();
         let Some((scheme, rest)) = url.split_once("://") else {
-            return match url.split_once(':') {
-                Some((scheme, _))
-                    if S3_FAMILY
-                        .iter()
-                        .chain(&["gs", "azureblob", "k8s", "memfs", "swift", LOCAL])
-                        .any(|known| *known == scheme) =>
-                {
-                    Err(Error::invalid(format!("the store URL needs two slashes: {scheme}://")))
-                }
-                _ => Self::local(url),
-            };
+            if let Some((scheme, _)) = url.split_once(':')
+                && is_known_scheme(scheme)
+            {
+                return Err(Error::invalid(format!("the store URL needs two slashes: {scheme}://")));
+            }
+            return Self::local(url);
         };
         let scheme = scheme.to_ascii_lowercase();
         if scheme == LOCAL {

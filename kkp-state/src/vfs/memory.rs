@@ -47,8 +47,8 @@ impl Vfs for MemoryVfs {
     }
 
     async fn list(&self, folder: &str) -> Result<Vec<Entry>> {
-        let (files, prefix) =
-            (lock(&self.0), if folder.is_empty() { String::new() } else { format!("{folder}/") });
+        let files = lock(&self.0);
+        let prefix = if folder.is_empty() { String::new() } else { format!("{folder}/") };
         let below = files.by_key.range(prefix.clone()..).map_while(|(key, _)| key.strip_prefix(&prefix));
         let entry = |rest: &str| {
             rest.split_once('/')

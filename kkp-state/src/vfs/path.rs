@@ -12,6 +12,9 @@ use super::interface::{Condition, Entry, File, Version, Vfs, WriteOptions};
 use super::location::{Location, is_name, joined};
 use super::settings::Settings;
 
+const NO_CONDITIONAL_WRITES: &str =
+    "the store cannot do conditional writes (`VfsContext::allow_unconditional_writes` goes on without)";
+
 /// A file or folder in some store. It displays as kOps would write it in a `configBase`.
 #[derive(Clone)]
 pub struct VfsPath {
@@ -54,11 +57,12 @@ impl VfsPath {
 
     /// Where `other` lies below this path: empty if they are one place, and `None` if it is elsewhere.
     pub(crate) fn relative(&self, other: &Self) -> Option<String> {
-        let (above, below) = (self.location.canonical(), other.location.canonical());
-        let rest = below
-            .key
-            .strip_prefix(&above.key)
-            .filter(|_| (&above.scheme, &above.host) == (&below.scheme, &below.host))?;
+        let above = self.location.canonical();
+        let below = other.location.canonical();
+        if above.scheme != below.scheme || above.host != below.host {
+            return None;
+        }
+        let rest = below.key.strip_prefix(&above.key)?;
         if above.key.is_empty() || rest.is_empty() {
             Some(rest.into())
         } else {
@@ -109,24 +113,33 @@ impl VfsPath {
 
     /// Writes the file whole or not at all, if the condition holds.
     pub async fn write(&self, content: &[u8], condition: Condition) -> Result<Version> {
-        let (key, mut options) =
-            (&self.location.key, WriteOptions { condition, staging_folder: self.staging_folder.clone() });
         self.call("write", async {
             size::check_size(content.len(), self.settings.limits.size)?;
-            match self.vfs.write(key, content, &options).await {
-                Err(error) if error.kind() == ErrorKind::Unsupported && options.condition != Condition::Always => {
+            let options = self.write_options(condition);
+            let is_conditional = options.condition != Condition::Always;
+            match self.vfs.write(&self.location.key, content, &options).await {
+                Err(error) if is_conditional && error.kind() == ErrorKind::Unsupported => {
                     if !self.settings.unconditional_writes {
-                        let advice = "the store cannot do conditional writes (`VfsContext::allow_unconditional_writes` goes on without)";
-                        return Err(error.with_context(advice));
+                        return Err(error.with_context(NO_CONDITIONAL_WRITES));
                     }
-                    let present = self.vfs.read(key, self.settings.limits.size).await?;
-                    std::mem::replace(&mut options.condition, Condition::Always).check(present.as_ref().map(|file| &file.version))?;
-                    self.vfs.write(key, content, &options).await
+                    self.check_then_write(content, &options.condition).await
                 }
                 outcome => outcome,
             }
         })
         .await
+    }
+
+    /// Stands in for a conditional write. A writer that comes between the two steps is overwritten.
+    async fn check_then_write(&self, content: &[u8], condition: &Condition) -> Result<Version> {
+        let key = &self.location.key;
+        let present = self.vfs.read(key, self.settings.limits.size).await?;
+        condition.check(present.as_ref().map(|file| &file.version))?;
+        self.vfs.write(key, content, &self.write_options(Condition::Always)).await
+    }
+
+    fn write_options(&self, condition: Condition) -> WriteOptions {
+        WriteOptions { condition, staging_folder: self.staging_folder.clone() }
     }
 
     /// Removes the file. It is no error if there is none.

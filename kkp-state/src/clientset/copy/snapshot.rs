@@ -15,6 +15,7 @@ use crate::clientset::store::Clientset;
 use crate::model::{Cluster, Document, InstanceGroup, Keyset};
 use crate::vfs::{Entry, VfsPath};
 
+/// Everything of a cluster that is to be copied, already adapted to the new store.
 pub(super) struct ClusterSnapshot {
     pub(super) cluster: Cluster,
     pub(super) groups: Vec<InstanceGroup>,
@@ -22,6 +23,7 @@ pub(super) struct ClusterSnapshot {
     pub(super) secrets: Vec<(String, SecretSlice<u8>)>,
     pub(super) ssh_keys: Vec<String>,
     pub(super) addons: Vec<Value>,
+    /// What is not copied, and why.
     pub(super) left_behind: Report,
 }
 
@@ -29,8 +31,10 @@ pub(super) struct ClusterSnapshot {
 fn portable<T: Document>(mut object: T) -> T {
     let old = std::mem::take(object.meta_mut());
     let new = object.meta_mut();
-    (new.name, new.labels, new.annotations, new.creation_timestamp) =
-        (old.name, old.labels, old.annotations, old.creation_timestamp);
+    new.name = old.name;
+    new.labels = old.labels;
+    new.annotations = old.annotations;
+    new.creation_timestamp = old.creation_timestamp;
     object
 }
 
@@ -39,72 +43,71 @@ fn skipped(kind: &str, name: &str, why: &str) -> Change {
 }
 
 impl ClusterSnapshot {
-    pub(super) async fn pack(
+    /// Reads the cluster `name` in `from`, and adapts it to `to`.
+    pub(super) async fn take(
         from: &Clientset,
         name: &str,
         to: &Clientset,
         config_base: Option<&str>,
     ) -> Result<Self> {
-        let (source, all) = (from.get_cluster(name).await?, Selector::default());
+        let source = from.get_cluster(name).await?;
         if source.name_any() != name {
             return Err(Error::invalid(format!("its config names the cluster {}", source.name_any())));
         }
         let mut old_places: Vec<_> =
             from.config_base(&source)?.into_iter().chain(from.folder(name)?).collect();
         old_places.dedup_by(|a, b| a.is_same(b));
-        let new_base = to.spec_url("configBase", config_base.unwrap_or_default())?.or(to.folder(name)?);
-        if new_base.iter().chain(&to.folder(name)?).any(|new| old_places.iter().any(|old| old.overlaps(new)))
-        {
+        let given_base = to.spec_url("configBase", config_base.unwrap_or_default())?;
+        let new_folder = to.folder(name)?;
+        let overlaps_original = |new: &VfsPath| old_places.iter().any(|old| old.overlaps(new));
+        if given_base.iter().chain(&new_folder).any(overlaps_original) {
             return Err(Error::invalid("the copy would lie where the original does"));
         }
-        let mut snapshot = Self {
-            groups: from
-                .instance_groups(name)?
-                .list(&all)
-                .await?
-                .into_complete()?
-                .into_iter()
-                .map(portable)
-                .collect(),
-            keysets: from
-                .keys(&source)?
-                .list(&all)
-                .await?
-                .into_complete()?
-                .into_iter()
-                .map(portable)
-                .collect(),
-            secrets: Vec::new(),
-            ssh_keys: from
-                .ssh_credentials(&source)?
-                .list()
-                .await?
-                .into_iter()
-                .map(|key| key.spec.public_key)
-                .collect(),
-            addons: if old_places.is_empty() { Vec::new() } else { from.addons(&source)?.list().await? },
-            left_behind: Report::new(),
-            cluster: portable(source.clone()),
-        };
-        let secrets = from.secrets(&source)?;
-        for id in secrets.list().await? {
-            snapshot.secrets.push((id.clone(), secrets.get(&id).await?));
+
+        let mut snapshot = Self::read(from, source, &old_places).await?;
+        snapshot.note_uncopied_files(&old_places).await?;
+        snapshot.relocate(from, &old_places, given_base.or(new_folder).as_ref())?;
+        if matches!(to.backend, Backend::Rest(_)) {
+            snapshot.fit_for_rest()?;
         }
-        for place in &old_places {
+        Ok(snapshot)
+    }
+
+    async fn read(from: &Clientset, source: Cluster, old_places: &[VfsPath]) -> Result<Self> {
+        let all = Selector::default();
+        let groups = from.instance_groups(&source.name_any())?.list(&all).await?.into_complete()?;
+        let keysets = from.keys(&source)?.list(&all).await?.into_complete()?;
+        let ssh_keys = from.ssh_credentials(&source)?.list().await?;
+        let addons = if old_places.is_empty() { Vec::new() } else { from.addons(&source)?.list().await? };
+        let secret_store = from.secrets(&source)?;
+        let mut secrets = Vec::new();
+        for id in secret_store.list().await? {
+            let value = secret_store.get(&id).await?;
+            secrets.push((id, value));
+        }
+        Ok(Self {
+            cluster: portable(source),
+            groups: groups.into_iter().map(portable).collect(),
+            keysets: keysets.into_iter().map(portable).collect(),
+            secrets,
+            ssh_keys: ssh_keys.into_iter().map(|key| key.spec.public_key).collect(),
+            addons,
+            left_behind: Report::new(),
+        })
+    }
+
+    async fn note_uncopied_files(&mut self, old_places: &[VfsPath]) -> Result<()> {
+        for place in old_places {
             for Entry::File(top) | Entry::Folder(top) in place.list().await? {
                 let why = match top.as_str() {
                     "config" | "instancegroup" | "clusteraddons" | "pki" | "secrets" => continue,
                     "backups" => "etcd's backups are not copied",
                     _ => "`kops update cluster` writes its own files anew",
                 };
-                snapshot.left_behind.push(skipped("Files", &place.child(&top)?.to_string(), why));
+                self.left_behind.push(skipped("Files", &place.child(&top)?.to_string(), why));
             }
         }
-        snapshot.relocate(from, &old_places, new_base.as_ref())?;
-        if matches!(to.backend, Backend::Rest(_)) {
-            snapshot.fit_for_rest()?;
-        }
-        Ok(snapshot)
+        Ok(())
     }
 
     /// Leaves no path through which deleting the copy would reach the original's files.
@@ -118,33 +121,33 @@ impl ClusterSnapshot {
         spec.config_base = new_base.map(VfsPath::to_string).unwrap_or_default();
         spec.key_store.clear();
         spec.secret_store.clear();
-        for url in spec
-            .etcd_clusters
-            .iter_mut()
-            .map(|etcd| &mut etcd.backups.backup_store)
-            .filter(|url| !url.is_empty())
-        {
-            let inner = from
-                .context
-                .path(url)
-                .ok()
-                .and_then(|store| old_places.iter().find_map(|old| old.relative(&store)));
-            match inner.filter(|inner| !inner.is_empty()).zip(new_base) {
-                Some((inner, base)) => *url = base.join(&inner)?.to_string(),
-                None => self.left_behind.push(skipped(
-                    "Backups",
-                    url,
-                    "both clusters name this backupStore; change one before deleting the other",
-                )),
+        for etcd in &mut spec.etcd_clusters {
+            let url = &mut etcd.backups.backup_store;
+            if url.is_empty() {
+                continue;
+            }
+            let store = from.context.path(url).ok();
+            let below_original =
+                store.and_then(|store| old_places.iter().find_map(|old| old.relative(&store)));
+            if let Some(base) = new_base
+                && let Some(relative) = below_original
+                && !relative.is_empty()
+            {
+                *url = base.join(&relative)?.to_string();
+            } else {
+                let why = "both clusters name this backupStore; change one before deleting the other";
+                self.left_behind.push(skipped("Backups", url, why));
             }
         }
-        let discovery = Some(discovery_store(&self.cluster)).filter(|url| !url.is_empty());
-        self.left_behind.extend(discovery.map(|url| {
-            skipped("Discovery", url, "both clusters name it, and deleting either removes its documents")
-        }));
+        let discovery = discovery_store(&self.cluster);
+        if !discovery.is_empty() {
+            let why = "both clusters name it, and deleting either removes its documents";
+            self.left_behind.push(skipped("Discovery", discovery, why));
+        }
         Ok(())
     }
 
+    /// Leaves behind what the REST back end cannot hold.
     fn fit_for_rest(&mut self) -> Result<()> {
         for (id, _) in self.secrets.extract_if(.., |(id, _)| !is_subdomain(&format!("token-{id}"))) {
             self.left_behind.push(skipped("Secret", &id, "the REST back end needs a DNS name"));
@@ -157,26 +160,21 @@ impl ClusterSnapshot {
             ));
         }
         if self.cluster.spec.config_base.is_empty() {
-            self.left_behind.push(skipped(
-                "Field",
-                "spec.configBase",
-                "none was given for the copy; kOps needs one to update or delete it",
-            ));
-        }
-        if self.cluster.spec.config_base.is_empty() && !std::mem::take(&mut self.addons).is_empty() {
-            self.left_behind.push(skipped(
-                "Addons",
-                "default",
-                "the REST back end needs a config base for them",
-            ));
+            let why = "none was given for the copy; kOps needs one to update or delete it";
+            self.left_behind.push(skipped("Field", "spec.configBase", why));
+            if !self.addons.is_empty() {
+                self.addons.clear();
+                let why = "the REST back end needs a config base for them";
+                self.left_behind.push(skipped("Addons", "default", why));
+            }
         }
         // There, kOps does not fall back to the old names.
-        for (current, old) in LEGACY_NAMES {
-            if self.keysets.iter().all(|keyset| keyset.name_any() != current) {
-                self.keysets
-                    .iter_mut()
-                    .filter(|keyset| keyset.name_any() == old)
-                    .for_each(|keyset| keyset.metadata.name = Some(current.into()));
+        for (current, legacy) in LEGACY_NAMES {
+            if self.keysets.iter().any(|keyset| keyset.name_any() == current) {
+                continue;
+            }
+            for keyset in self.keysets.iter_mut().filter(|keyset| keyset.name_any() == legacy) {
+                keyset.metadata.name = Some(current.into());
             }
         }
         Ok(())

@@ -8,9 +8,11 @@ use secrecy::ExposeSecret;
 use super::snapshot::ClusterSnapshot;
 use crate::backend::rest::pruned_fields;
 use crate::clientset::collection::Collection;
+use crate::clientset::secrets::SecretStore;
 use crate::clientset::ssh;
+use crate::clientset::ssh::SshCredentials;
 use crate::clientset::store::Clientset;
-use crate::model::{CLUSTER_LABEL, Document};
+use crate::model::{CLUSTER_LABEL, Document, SshCredential};
 use crate::validation::UpdateOptions;
 
 /// How to copy a cluster.
@@ -33,18 +35,59 @@ impl CopyOptions {
     }
 }
 
+/// A copy goes over the snapshot three times.
 #[derive(Clone, Copy, PartialEq)]
 enum Round {
+    /// Fails if the new store has anything different.
     Compare,
+    /// Adds what is missing.
     Write,
+    /// Fails if anything is still missing.
     Verify,
 }
 
+/// How one item of the snapshot stands in the new store.
+#[derive(Clone, Copy)]
+enum Stored {
+    Missing,
+    Equal,
+    Different,
+}
+
+impl Stored {
+    fn compare<T: PartialEq + ?Sized>(stored: Option<&T>, wanted: &T) -> Self {
+        match stored {
+            None => Self::Missing,
+            Some(stored) if stored == wanted => Self::Equal,
+            Some(_) => Self::Different,
+        }
+    }
+}
+
+impl Round {
+    /// What this round does with an item. It is written if that is `Created`.
+    fn decide(self, kind: &str, name: &str, stored: Stored) -> Result<Option<Outcome>> {
+        match stored {
+            Stored::Different => {
+                let message = format!("the other store has a different {kind} {name}");
+                Err(Error::new(ErrorKind::AlreadyExists, message))
+            }
+            Stored::Missing if self == Self::Verify => {
+                Err(Error::new(ErrorKind::Conflict, format!("{kind} {name} is missing from the copy")))
+            }
+            Stored::Missing if self == Self::Write => Ok(Some(Outcome::Created)),
+            Stored::Equal if self == Self::Write => Ok(Some(Outcome::Unchanged)),
+            Stored::Missing | Stored::Equal => Ok(None),
+        }
+    }
+}
+
+/// One round over a snapshot.
 struct CopyPass<'a> {
+    snapshot: &'a ClusterSnapshot,
     to: &'a Clientset,
-    cluster: String,
     round: Round,
-    report: Report,
+    report: &'a mut Report,
 }
 
 impl Clientset {
@@ -56,12 +99,10 @@ impl Clientset {
     /// repeated. Run `kops update cluster` on the copy only after this has succeeded.
     pub async fn copy_cluster(&self, name: &str, to: &Self, options: &CopyOptions) -> Result<Report> {
         let copy = async {
-            let (snapshot, mut report) =
-                (ClusterSnapshot::pack(self, name, to, options.config_base.as_deref()).await?, Report::new());
+            let snapshot = ClusterSnapshot::take(self, name, to, options.config_base.as_deref()).await?;
+            let mut report = Report::new();
             for round in [Round::Compare, Round::Write, Round::Verify] {
-                let mut delivery = CopyPass { to, cluster: name.into(), round, report: Report::new() };
-                delivery.run(&snapshot).await?;
-                report.extend(delivery.report);
+                CopyPass { snapshot: &snapshot, to, round, report: &mut report }.run().await?;
             }
             report.extend(snapshot.left_behind);
             Result::<_>::Ok(report)
@@ -71,146 +112,135 @@ impl Clientset {
 }
 
 impl CopyPass<'_> {
-    /// Whether the thing is to be written now. `is_equal` is `None` if the new store lacks it.
-    fn is_due(&mut self, kind: &str, name: &str, is_equal: Option<bool>) -> Result<bool> {
-        match (is_equal, self.round) {
-            (Some(false), _) => {
-                return Err(Error::new(
-                    ErrorKind::AlreadyExists,
-                    format!("the other store has a different {kind} {name}"),
-                ));
-            }
-            (None, Round::Verify) => {
-                return Err(Error::new(
-                    ErrorKind::Conflict,
-                    format!("{kind} {name} is missing from the copy"),
-                ));
-            }
-            (_, Round::Write) => {
-                let cluster = (kind != "Cluster").then_some(self.cluster.as_str());
-                self.report.push(Change::new(
-                    kind,
-                    cluster,
-                    name,
-                    if is_equal.is_some() { Outcome::Unchanged } else { Outcome::Created },
-                ));
-            }
-            _ => {}
+    async fn run(&mut self) -> Result<()> {
+        let snapshot = self.snapshot;
+        let groups = self.to.instance_groups(&snapshot.cluster.name_any())?;
+        let keys = self.to.keys(&snapshot.cluster)?;
+        let secrets = self.to.secrets(&snapshot.cluster)?;
+        let ssh = self.to.ssh_credentials(&snapshot.cluster)?;
+
+        self.copy_object(&self.to.clusters(&UpdateOptions::new()), &snapshot.cluster).await?;
+        for keyset in &snapshot.keysets {
+            self.copy_object(&keys.keysets, keyset).await?;
         }
-        Ok(is_equal.is_none() && self.round == Round::Write)
+        self.copy_secrets(&secrets).await?;
+        let stored_ssh_keys = ssh.list().await?;
+        self.copy_ssh_keys(&ssh, &stored_ssh_keys).await?;
+        for group in &snapshot.groups {
+            self.copy_object(&groups.collection_for_copies(), group).await?;
+        }
+        self.copy_addons().await?;
+
+        let all = Selector::default();
+        let extra_group = first_extra(&groups.list(&all).await?.into_complete()?, &snapshot.groups);
+        let extra_keyset = first_extra(&keys.list(&all).await?.into_complete()?, &snapshot.keysets);
+        let extra_secret = self.extra_secret(secrets.list().await?);
+        let extra_ssh_key = self.has_extra_ssh_key(&stored_ssh_keys).then(|| "an SSH key".into());
+        match extra_group.or(extra_keyset).or(extra_secret).or(extra_ssh_key) {
+            Some(extra) => Err(Error::new(
+                ErrorKind::AlreadyExists,
+                format!("the other store has a different cluster of this name, with {extra} besides"),
+            )),
+            None => Ok(()),
+        }
     }
 
-    async fn object<T: Document>(&mut self, collection: &Collection<T>, object: &T) -> Result<()> {
-        let (kind, name, object) =
-            (T::kind(&()), object.name_any(), collection.rules.admit(object.clone(), None).await?);
-        let mut is_equal = None;
+    /// Reports what this round does with an item, and returns whether it is to be written now.
+    fn record(&mut self, kind: &str, name: &str, stored: Stored) -> Result<bool> {
+        let Some(outcome) = self.round.decide(kind, name, stored)? else { return Ok(false) };
+        let must_write = outcome == Outcome::Created;
+        let cluster = (kind != "Cluster").then(|| self.snapshot.cluster.name_any());
+        self.report.push(Change::new(kind, cluster.as_deref(), name, outcome));
+        Ok(must_write)
+    }
+
+    async fn copy_object<T: Document>(&mut self, collection: &Collection<T>, object: &T) -> Result<()> {
+        let name = object.name_any();
+        let object = collection.rules.admit(object.clone(), None).await?;
+        let mut state = Stored::Missing;
         if let Some(stored) = collection.find(&name).await? {
             let kept = collection.storage.preview(&name, &stored, object.clone()).await?;
-            let labels = |object: &T| {
-                object
-                    .labels()
-                    .clone()
-                    .into_iter()
-                    .filter(|(key, _)| key != CLUSTER_LABEL)
-                    .collect::<Vec<_>>()
-            };
-            is_equal =
-                Some(kept.to_json()["spec"] == stored.to_json()["spec"] && labels(&kept) == labels(&stored));
-            for path in pruned_fields(&object.to_json()["spec"], &stored.to_json()["spec"], "spec")
-                .into_iter()
-                .filter(|_| self.round == Round::Verify)
-            {
-                self.report.push(Change::new(
-                    "Field",
-                    None,
-                    format!("{path} of {kind} {name}"),
-                    Outcome::Skipped("the CRD does not know it".into()),
-                ));
+            state = if has_same_content(&kept, &stored) { Stored::Equal } else { Stored::Different };
+            if self.round == Round::Verify {
+                self.report_pruned_fields(&object, &stored);
             }
         }
-        if self.is_due(&kind, &name, is_equal)? {
+        if self.record(&T::kind(&()), &name, state)? {
             collection.create(&object).await?;
         }
         Ok(())
     }
 
-    async fn run(&mut self, snapshot: &ClusterSnapshot) -> Result<()> {
-        let (to, cluster, all) = (self.to, &snapshot.cluster, Selector::default());
-        let (groups, keys, secrets, ssh) = (
-            to.instance_groups(&self.cluster)?,
-            to.keys(cluster)?,
-            to.secrets(cluster)?,
-            to.ssh_credentials(cluster)?,
-        );
-        self.object(&to.clusters(&UpdateOptions::new()), cluster).await?;
-        for keyset in &snapshot.keysets {
-            self.object(&keys.keysets, keyset).await?;
-        }
-        for (id, value) in &snapshot.secrets {
-            let stored = secrets.find(id).await?;
-            if self.is_due(
-                "Secret",
-                id,
-                stored.map(|stored| stored.expose_secret() == value.expose_secret()),
-            )? {
-                secrets.get_or_create(id, value.expose_secret()).await?;
-            }
-        }
-        let stored_keys: Vec<_> = ssh.list().await?.into_iter().map(|key| key.spec.public_key).collect();
-        for key in &snapshot.ssh_keys {
-            let fingerprint = ssh::fingerprint(key)?;
-            let is_stored = stored_keys
-                .iter()
-                .any(|stored| ssh::fingerprint(stored).is_ok_and(|stored| stored == fingerprint));
-            if self.is_due("SSHCredential", &fingerprint, is_stored.then_some(true))? {
-                ssh.store(key).await?;
-            }
-        }
-        for group in &snapshot.groups {
-            self.object(&groups.collection_for_copies(), group).await?;
-        }
-        if !snapshot.addons.is_empty() {
-            let addons = to.addons(cluster)?;
-            addons.check(&snapshot.addons)?;
-            let stored = Some(addons.list().await?).filter(|stored| !stored.is_empty());
-            if self.is_due("Addons", "default", stored.map(|stored| stored == snapshot.addons))? {
-                addons.replace(&snapshot.addons).await?;
-            }
-        }
-
-        let stray_group = groups
-            .list(&all)
-            .await?
-            .into_complete()?
-            .into_iter()
-            .find(|stored| snapshot.groups.iter().all(|own| own.name_any() != stored.name_any()));
-        let stray_keyset = keys
-            .list(&all)
-            .await?
-            .into_complete()?
-            .into_iter()
-            .find(|stored| snapshot.keysets.iter().all(|own| own.name_any() != stored.name_any()));
-        let stray_secret = secrets
-            .list()
-            .await?
-            .into_iter()
-            .find(|stored| snapshot.secrets.iter().all(|(own, _)| own != stored));
-        let fingerprint = |key: &String| ssh::fingerprint(key).ok();
-        let stray_key = stored_keys
-            .iter()
-            .any(|stored| snapshot.ssh_keys.iter().all(|own| fingerprint(own) != fingerprint(stored)))
-            .then(|| "an SSH key".into());
-        match stray_group
-            .map(|group| group.name_any())
-            .or(stray_keyset.map(|keyset| keyset.name_any()))
-            .or(stray_secret)
-            .or(stray_key)
-        {
-            Some(stray) => Err(Error::new(
-                ErrorKind::AlreadyExists,
-                format!("the other store has a different cluster of this name, with {stray} besides"),
-            )),
-            None => Ok(()),
+    fn report_pruned_fields<T: Document>(&mut self, sent: &T, stored: &T) {
+        for path in pruned_fields(&sent.to_json()["spec"], &stored.to_json()["spec"], "spec") {
+            let field = format!("{path} of {} {}", T::kind(&()), sent.name_any());
+            let outcome = Outcome::Skipped("the CRD does not know it".into());
+            self.report.push(Change::new("Field", None, field, outcome));
         }
     }
+
+    async fn copy_secrets(&mut self, secrets: &SecretStore) -> Result<()> {
+        for (id, value) in &self.snapshot.secrets {
+            let value = value.expose_secret();
+            let stored = secrets.find(id).await?;
+            let state = Stored::compare(stored.as_ref().map(ExposeSecret::expose_secret), value);
+            if self.record("Secret", id, state)? {
+                secrets.get_or_create(id, value).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn copy_ssh_keys(&mut self, target: &SshCredentials, stored: &[SshCredential]) -> Result<()> {
+        let stored: Vec<_> =
+            stored.iter().filter_map(|key| ssh::fingerprint(&key.spec.public_key).ok()).collect();
+        for key in &self.snapshot.ssh_keys {
+            let fingerprint = ssh::fingerprint(key)?;
+            let state = if stored.contains(&fingerprint) { Stored::Equal } else { Stored::Missing };
+            if self.record("SSHCredential", &fingerprint, state)? {
+                target.store(key).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn copy_addons(&mut self) -> Result<()> {
+        let wanted = &self.snapshot.addons;
+        if wanted.is_empty() {
+            return Ok(());
+        }
+        let addons = self.to.addons(&self.snapshot.cluster)?;
+        addons.check(wanted)?;
+        let stored = addons.list().await?;
+        let state = Stored::compare((!stored.is_empty()).then_some(&stored), wanted);
+        if self.record("Addons", "default", state)? {
+            addons.replace(wanted).await?;
+        }
+        Ok(())
+    }
+
+    fn extra_secret(&self, stored_ids: Vec<String>) -> Option<String> {
+        stored_ids.into_iter().find(|stored| self.snapshot.secrets.iter().all(|(id, _)| id != stored))
+    }
+
+    fn has_extra_ssh_key(&self, stored: &[SshCredential]) -> bool {
+        let wanted: Vec<_> = self.snapshot.ssh_keys.iter().map(|key| ssh::fingerprint(key).ok()).collect();
+        stored.iter().any(|key| !wanted.contains(&ssh::fingerprint(&key.spec.public_key).ok()))
+    }
+}
+
+/// The name of the first stored object that the snapshot does not have.
+fn first_extra<T: Document>(stored: &[T], wanted: &[T]) -> Option<String> {
+    let mut names = stored.iter().map(ResourceExt::name_any);
+    names.find(|name| wanted.iter().all(|object| object.name_any() != *name))
+}
+
+/// Compares specs and labels, but not the cluster label, which a reader is given anyway.
+fn has_same_content<T: Document>(a: &T, b: &T) -> bool {
+    let own_labels = |object: &T| {
+        let mut labels = object.labels().clone();
+        labels.remove(CLUSTER_LABEL);
+        labels
+    };
+    a.to_json()["spec"] == b.to_json()["spec"] && own_labels(a) == own_labels(b)
 }

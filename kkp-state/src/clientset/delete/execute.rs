@@ -1,7 +1,5 @@
 //! Makes the plan for deleting a cluster, and carries it out.
 
-use std::collections::BTreeSet;
-
 use kkp_core::__private::api::concurrently;
 use kkp_core::{Error, ErrorKind, Result};
 use kube::ResourceExt;
@@ -15,15 +13,13 @@ use crate::clientset::store::Clientset;
 use crate::model::{Document, InstanceGroup, Keyset, SshCredential};
 use crate::validation::UpdateOptions;
 
-async fn names<T: Document>(namespace: &ClusterNamespace, kind: Kind) -> Result<Vec<Target>> {
-    let listing =
-        Storage::<T>::list(&RestStorage { namespace: namespace.clone() }, &Selector::default()).await?;
-    let names = listing
-        .items
-        .into_iter()
-        .map(|(name, _)| name)
-        .chain(listing.broken.into_iter().map(|broken| broken.name));
-    Ok(names.map(|name| Target::Object(kind, name)).collect())
+/// All objects of one kind in the namespace, broken ones included.
+async fn targets_of<T: Document>(namespace: &ClusterNamespace, kind: Kind) -> Result<Vec<Target>> {
+    let storage = RestStorage { namespace: namespace.clone() };
+    let listing = Storage::<T>::list(&storage, &Selector::default()).await?;
+    let good = listing.items.into_iter().map(|(name, _)| name);
+    let broken = listing.broken.into_iter().map(|broken| broken.name);
+    Ok(good.chain(broken).map(|name| Target::Object(kind, name)).collect())
 }
 
 impl Clientset {
@@ -49,14 +45,15 @@ impl Clientset {
         }
         if let Backend::Rest(client) = &self.backend {
             let namespace = ClusterNamespace::of(client, name)?;
-            let (_, other) = namespace.occupancy().await?;
+            let other = namespace.occupancy().await?.other_cluster;
             if cluster.is_some() {
-                plan.blockers.extend(other.as_ref().map(|other| {
-                    format!("it shares its namespace, and so its groups and keys, with {other}")
-                }));
-                plan.targets.extend(names::<Keyset>(&namespace, Kind::Keyset).await?);
-                plan.targets.extend(names::<InstanceGroup>(&namespace, Kind::InstanceGroup).await?);
-                plan.targets.extend(names::<SshCredential>(&namespace, Kind::SshCredential).await?);
+                if let Some(other) = &other {
+                    plan.blockers
+                        .push(format!("it shares its namespace, and so its groups and keys, with {other}"));
+                }
+                plan.targets.extend(targets_of::<Keyset>(&namespace, Kind::Keyset).await?);
+                plan.targets.extend(targets_of::<InstanceGroup>(&namespace, Kind::InstanceGroup).await?);
+                plan.targets.extend(targets_of::<SshCredential>(&namespace, Kind::SshCredential).await?);
                 plan.targets.push(Target::Object(Kind::Cluster, name.into()));
             }
             if other.is_none() && namespace.own_namespace().await?.is_some() {
@@ -72,25 +69,19 @@ impl Clientset {
     /// backups since the plan was made, that is a `Conflict` and nothing is removed.
     pub async fn delete_cluster(&self, plan: &DeletePlan) -> Result<()> {
         plan.check()?;
-        let (fresh, agreed) =
-            (self.plan_delete(&plan.cluster, &plan.options).await?, BTreeSet::from_iter(plan.removals()));
+        let fresh = self.plan_delete(&plan.cluster, &plan.options).await?;
         fresh.check()?;
-        let is_new =
-            |target: &Target| !matches!(target, Target::Backup(_)) && !agreed.contains(&target.to_string());
-        if fresh.targets.iter().any(is_new) || (fresh.version.is_some() && fresh.version != plan.version) {
+        if fresh.goes_beyond(plan) {
             return Err(Error::new(
                 ErrorKind::Conflict,
                 format!("cluster {} has changed since its deletion was planned", plan.cluster),
             ));
         }
-        let (last, first): (Vec<_>, Vec<_>) = fresh.targets.iter().partition(|target| {
-            matches!(target, Target::Last(_) | Target::Object(Kind::Cluster | Kind::Namespace, _))
-        });
+        let (last, first): (Vec<_>, Vec<_>) = fresh.targets.iter().partition(|target| target.goes_last());
         let removals = first.into_iter().map(|target| self.remove(&plan.cluster, target)).collect();
-        concurrently(self.context.settings.concurrency, removals)
-            .await
-            .into_iter()
-            .collect::<Result<()>>()?;
+        for outcome in concurrently(self.context.settings.concurrency, removals).await {
+            outcome?;
+        }
         for target in last {
             self.remove(&plan.cluster, target).await?;
         }
@@ -98,14 +89,15 @@ impl Clientset {
     }
 
     async fn remove(&self, cluster: &str, target: &Target) -> Result<()> {
-        let (client, kind, name) = match (target, &self.backend) {
-            (Target::File(file) | Target::Backup(file) | Target::Last(file), _) => {
-                return file.remove().await;
-            }
-            (Target::Object(kind, name), Backend::Rest(client)) => (client, kind, name),
-            (Target::Object(..), Backend::Files(_)) => {
-                return Err(Error::invalid("the plan is for another store"));
-            }
+        match target {
+            Target::File(file) | Target::Backup(file) | Target::Last(file) => file.remove().await,
+            Target::Object(kind, name) => self.remove_object(cluster, *kind, name).await,
+        }
+    }
+
+    async fn remove_object(&self, cluster: &str, kind: Kind, name: &str) -> Result<()> {
+        let Backend::Rest(client) = &self.backend else {
+            return Err(Error::invalid("the plan is for another store"));
         };
         let storage = RestStorage::new(client, cluster)?;
         match kind {

@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use kkp_core::__private::error::found;
 use kkp_core::Result;
 
-use super::plan::{DeletePlan, Target};
+use super::plan::{DeleteOptions, DeletePlan, Target};
 use crate::backend::file_blobs::unwrap_secret;
 use crate::backend::storage::Backend;
-use crate::clientset::other_clusters::{discovery_store, unless_denied};
+use crate::clientset::other_clusters::{ReferencedPath, discovery_store, unless_denied};
 use crate::clientset::paths::SpecStore;
 use crate::clientset::store::Clientset;
 use crate::model::Cluster;
@@ -19,110 +19,136 @@ const KNOWN_FOLDERS: [&str; 8] =
     ["addons", "clusteraddons", "pki", "secrets", "instancegroup", "igconfig", "manifests", "backups"];
 const DISCOVERY_FILES: [&str; 2] = ["openid/v1/jwks", ".well-known/openid-configuration"];
 
+/// The paths under which one cluster has files.
+struct ClusterPaths {
+    /// Its folder in the store. The REST back end has none.
+    folder: Option<VfsPath>,
+    /// Its `configBase`, if that is not the folder.
+    base: Option<VfsPath>,
+    /// Its `secretStore` and `keyStore`, if the spec names them.
+    stores: Vec<(SpecStore, VfsPath)>,
+    /// Its `discoveryStore`.
+    discovery: Option<VfsPath>,
+}
+
+impl ClusterPaths {
+    /// The paths that are emptied as a whole.
+    fn roots(&self) -> impl Iterator<Item = &VfsPath> {
+        self.base.iter().chain(&self.folder)
+    }
+
+    /// The separate base, and the stores that lie below no root.
+    fn elsewhere(&self) -> Vec<&VfsPath> {
+        let stores = self.stores.iter().map(|(_, store)| store);
+        let separate = stores.filter(|store| self.roots().all(|root| root.relative(store).is_none()));
+        self.base.iter().chain(separate).collect()
+    }
+
+    fn is_folder(&self, path: &VfsPath) -> bool {
+        self.folder.as_ref().is_some_and(|folder| folder.is_same(path))
+    }
+
+    /// Whether emptying `own` could remove files that another cluster keeps under `theirs`.
+    fn endangers(&self, own: &VfsPath, theirs: &VfsPath, options: &DeleteOptions) -> bool {
+        match own.relative(theirs) {
+            Some(inner) => !(options.keeps_backups && classify(&inner) == FileKind::Backup),
+            None => !self.is_folder(own) && theirs.relative(own).is_some(),
+        }
+    }
+}
+
 impl Clientset {
+    /// Adds the cluster's files to the plan, or the reasons why they may not go.
     pub(super) async fn plan_files(
         &self,
         name: &str,
         cluster: &Cluster,
         plan: &mut DeletePlan,
     ) -> Result<()> {
-        let folder = self.folder(name)?;
-        let base = self
-            .spec_url("configBase", &cluster.spec.config_base)?
-            .filter(|base| !folder.as_ref().is_some_and(|folder| folder.is_same(base)));
-        let is_apart = |place: &VfsPath| base.iter().chain(&folder).all(|own| own.relative(place).is_none());
-        let mut stores = Vec::new();
-        // The REST back end keeps secrets and keys in the API, whatever the spec says.
-        for store in [SpecStore::Secrets, SpecStore::Keys]
-            .into_iter()
-            .filter(|_| matches!(self.backend, Backend::Files(_)))
-        {
-            let (field, url, _) = store.of(cluster);
-            stores.extend(self.spec_url(field, url)?.map(|place| (store, place)));
-        }
-        let discovery =
-            self.spec_url("serviceAccountIssuerDiscovery.discoveryStore", discovery_store(cluster))?;
-        let apart: Vec<_> = base
-            .iter()
-            .chain(stores.iter().map(|(_, place)| place).filter(|place| is_apart(place)))
-            .collect();
+        let paths = self.cluster_paths(name, cluster)?;
         let others = self.paths_of_other_clusters(name).await;
-        let others = if apart.is_empty() && discovery.is_none() { unless_denied(others)? } else { others? };
+        let is_self_contained = paths.elsewhere().is_empty() && paths.discovery.is_none();
+        let others = if is_self_contained { unless_denied(others)? } else { others? };
 
-        for place in apart.into_iter().chain(&folder) {
-            let is_own_folder = folder.as_ref().is_some_and(|folder| folder.is_same(place));
-            let is_at_risk = |theirs: &VfsPath| match place.relative(theirs) {
-                Some(inner) => !(plan.options.keeps_backups && inner.split('/').next() == Some("backups")),
-                None => !is_own_folder && theirs.relative(place).is_some(),
-            };
-            let shared = others.iter().find(|other| is_at_risk(&other.place)).map(|other| {
-                format!(
-                    "the cluster {} keeps files under {place} too: change its {} first",
-                    other.cluster, other.field
-                )
-            });
-            plan.blockers.extend(self.ownership_conflict(name, place, true).await?.or(shared));
+        for path in paths.elsewhere().into_iter().chain(&paths.folder) {
+            let sharer = others.iter().find(|other| paths.endangers(path, &other.place, &plan.options));
+            plan.blockers.extend(self.blocker(name, path, sharer).await?);
         }
         if !plan.blockers.is_empty() {
             return Ok(());
         }
 
-        for store in discovery.iter().filter(|store| others.iter().all(|other| !other.place.is_same(store))) {
-            for file in DISCOVERY_FILES.map(|file| store.join(file)) {
-                let file = file?;
-                plan.targets.extend(file.read().await?.map(|_| Target::File(file)));
-            }
+        if let Some(discovery) = &paths.discovery
+            && others.iter().all(|other| !other.place.is_same(discovery))
+        {
+            plan_discovery(discovery, plan).await?;
         }
-        for (store, place) in &stores {
-            plan_store(*store, place, plan).await?;
+        for (store, path) in &paths.stores {
+            plan_store(*store, path, plan).await?;
         }
-        let mut configs = Vec::new();
-        for place in base.iter().chain(&folder) {
-            for relative in place.list_tree().await? {
-                let (file, top) = (place.join(&relative)?, relative.split('/').next().unwrap_or_default());
-                let is_planned = || {
-                    plan.targets
-                        .iter()
-                        .any(|target| matches!(target, Target::File(planned) if planned.is_same(&file)))
-                };
-                match top {
-                    "backups" if plan.options.keeps_backups => plan.kept.push(file.to_string()),
-                    "backups" => plan.targets.push(Target::Backup(file)),
-                    _ if relative == "config" => configs.push(Target::Last(file)),
-                    _ if !stores.is_empty() && is_planned() => {}
-                    _ if KNOWN_FILES.contains(&relative.as_str()) || KNOWN_FOLDERS.contains(&top) => {
-                        plan.targets.push(Target::File(file));
-                    }
-                    // A base inside the cluster's folder has had its own turn.
-                    _ if base
-                        .as_ref()
-                        .is_some_and(|base| !base.is_same(place) && base.relative(&file).is_some()) => {}
-                    _ => plan.blockers.push(format!("{file} is not a file of kOps'")),
-                }
-            }
-        }
-        plan.targets.extend(configs);
+        plan_roots(&paths, plan).await?;
         // A store below the base goes with it, whatever it holds.
         let removed = BTreeSet::from_iter(plan.removals());
         plan.kept.retain(|file| !removed.contains(file));
         Ok(())
     }
+
+    fn cluster_paths(&self, name: &str, cluster: &Cluster) -> Result<ClusterPaths> {
+        let folder = self.folder(name)?;
+        let base = self.spec_url("configBase", &cluster.spec.config_base)?;
+        let base = base.filter(|base| folder.as_ref().is_none_or(|folder| !folder.is_same(base)));
+        let mut stores = Vec::new();
+        // The REST back end keeps secrets and keys in the API, whatever the spec says.
+        if matches!(self.backend, Backend::Files(_)) {
+            for store in [SpecStore::Secrets, SpecStore::Keys] {
+                if let Some(path) = self.spec_url(store.field(), store.url(cluster))? {
+                    stores.push((store, path));
+                }
+            }
+        }
+        let discovery =
+            self.spec_url("serviceAccountIssuerDiscovery.discoveryStore", discovery_store(cluster))?;
+        Ok(ClusterPaths { folder, base, stores, discovery })
+    }
+
+    /// Why a path may not be emptied. `sharer` is another cluster's path that would suffer.
+    async fn blocker(
+        &self,
+        name: &str,
+        path: &VfsPath,
+        sharer: Option<&ReferencedPath>,
+    ) -> Result<Option<String>> {
+        if let Some(conflict) = self.conflict_in_store(name, path).await? {
+            return Ok(Some(conflict));
+        }
+        if let Some(conflict) = self.conflict_in_config(name, path).await? {
+            return Ok(Some(conflict));
+        }
+        let Some(ReferencedPath { cluster, field, .. }) = sharer else { return Ok(None) };
+        Ok(Some(format!("the cluster {cluster} keeps files under {path} too: change its {field} first")))
+    }
+}
+
+async fn plan_discovery(store: &VfsPath, plan: &mut DeletePlan) -> Result<()> {
+    for relative in DISCOVERY_FILES {
+        let file = store.join(relative)?;
+        if file.read().await?.is_some() {
+            plan.targets.push(Target::File(file));
+        }
+    }
+    Ok(())
 }
 
 /// A `secretStore` or `keyStore` may hold other things, which stay.
-async fn plan_store(store: SpecStore, place: &VfsPath, plan: &mut DeletePlan) -> Result<()> {
-    for relative in place.list_tree().await? {
-        let file = place.join(&relative)?;
-        let is_kops = relative.rsplit('/').next().is_some_and(|name| name.starts_with(".kkp-"))
-            || match store {
-                SpecStore::Keys => is_key_file(&relative),
-                SpecStore::Secrets => {
-                    !relative.contains('/')
-                        && found(file.read().await)?
-                            .flatten()
-                            .is_some_and(|file| unwrap_secret(&file.content).is_some())
-                }
-            };
+async fn plan_store(store: SpecStore, path: &VfsPath, plan: &mut DeletePlan) -> Result<()> {
+    for relative in path.list_tree().await? {
+        let file = path.join(&relative)?;
+        let is_kops = match store {
+            // An interrupted write has left it.
+            _ if file.name().starts_with(".kkp-") => true,
+            SpecStore::Keys => is_key_file(&relative),
+            SpecStore::Secrets => !relative.contains('/') && holds_secret(&file).await?,
+        };
         if is_kops {
             plan.targets.push(Target::File(file));
         } else {
@@ -130,6 +156,56 @@ async fn plan_store(store: SpecStore, place: &VfsPath, plan: &mut DeletePlan) ->
         }
     }
     Ok(())
+}
+
+async fn holds_secret(path: &VfsPath) -> Result<bool> {
+    let file = found(path.read().await)?.flatten();
+    Ok(file.is_some_and(|file| unwrap_secret(&file.content).is_some()))
+}
+
+/// In the config base and the cluster's folder, a file that is not kOps' blocks the deletion.
+async fn plan_roots(paths: &ClusterPaths, plan: &mut DeletePlan) -> Result<()> {
+    let mut configs = Vec::new();
+    for root in paths.roots() {
+        // A base inside the cluster's folder has had its own turn.
+        let earlier_root = paths.base.as_ref().filter(|base| !base.is_same(root));
+        for relative in root.list_tree().await? {
+            let file = root.join(&relative)?;
+            match classify(&relative) {
+                FileKind::Backup if plan.options.keeps_backups => plan.kept.push(file.to_string()),
+                FileKind::Backup => plan.targets.push(Target::Backup(file)),
+                FileKind::Config => configs.push(Target::Last(file)),
+                _ if !paths.stores.is_empty() && plan.removes_file(&file) => {}
+                FileKind::Known => plan.targets.push(Target::File(file)),
+                FileKind::Unknown if earlier_root.is_some_and(|base| base.relative(&file).is_some()) => {}
+                FileKind::Unknown => plan.blockers.push(format!("{file} is not a file of kOps'")),
+            }
+        }
+    }
+    plan.targets.extend(configs);
+    Ok(())
+}
+
+/// What a file below a config base is to kOps.
+#[derive(Debug, PartialEq)]
+enum FileKind {
+    Config,
+    Backup,
+    Known,
+    Unknown,
+}
+
+fn classify(relative: &str) -> FileKind {
+    let top = relative.split('/').next().unwrap_or_default();
+    if top == "backups" {
+        FileKind::Backup
+    } else if relative == "config" {
+        FileKind::Config
+    } else if KNOWN_FILES.contains(&relative) || KNOWN_FOLDERS.contains(&top) {
+        FileKind::Known
+    } else {
+        FileKind::Unknown
+    }
 }
 
 /// Keysets, SSH keys, and the numbered keys and certificates of older kOps versions.

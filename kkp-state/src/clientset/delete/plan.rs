@@ -1,5 +1,6 @@
 //! The list of what a deletion removes and keeps, and of what blocks it.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use kkp_core::{Error, Result};
@@ -38,6 +39,7 @@ pub struct DeletePlan {
     pub(super) blockers: Vec<String>,
 }
 
+/// One thing to remove.
 #[derive(Clone, Debug)]
 pub(super) enum Target {
     File(VfsPath),
@@ -47,6 +49,7 @@ pub(super) enum Target {
     Object(Kind, String),
 }
 
+/// The kind of an object on the REST back end. Plans print the names of these variants.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Kind {
     Keyset,
@@ -65,7 +68,27 @@ impl fmt::Display for Target {
     }
 }
 
+impl Target {
+    /// Whether it must outlast all others, since a repeated deletion starts from it.
+    pub(super) fn goes_last(&self) -> bool {
+        matches!(self, Self::Last(_) | Self::Object(Kind::Cluster | Kind::Namespace, _))
+    }
+}
+
 impl DeletePlan {
+    pub(super) fn removes_file(&self, file: &VfsPath) -> bool {
+        self.targets.iter().any(|target| matches!(target, Target::File(planned) if planned.is_same(file)))
+    }
+
+    /// Whether this plan is for another version of the cluster than `agreed`, or removes more, backups apart.
+    pub(super) fn goes_beyond(&self, agreed: &Self) -> bool {
+        let removals = BTreeSet::from_iter(agreed.removals());
+        let is_new =
+            |target: &Target| !matches!(target, Target::Backup(_)) && !removals.contains(&target.to_string());
+        let is_changed = self.version.is_some() && self.version != agreed.version;
+        is_changed || self.targets.iter().any(is_new)
+    }
+
     /// The URLs of the files and the names of the objects that would go. An absent cluster has none.
     pub fn removals(&self) -> Vec<String> {
         self.targets.iter().map(Target::to_string).collect()

@@ -68,8 +68,8 @@ impl Profile {
                 files = files.with_contents(kind, encoding::decode(&bytes)?);
             }
         }
-        let (connector, named) =
-            (SharedHttpConnector::new(transport.clone()), settings.variable("AWS_PROFILE"));
+        let connector = SharedHttpConnector::new(transport.clone());
+        let named = settings.variable("AWS_PROFILE");
         let config = ProviderConfig::without_region()
             .with_region(Some(Region::new(region.to_owned())))
             .with_behavior_version(Some(BehaviorVersion::latest()))
@@ -109,7 +109,8 @@ impl CredentialProvider for Profile {
         if current.expiry().is_some_and(|expiry| expiry < SystemTime::now() + Duration::from_secs(120)) {
             *current = self.provider.provide_credentials().await.map_err(|_| denied())?;
         }
-        let (key_id, token) = (current.access_key_id().to_owned(), current.session_token().map(String::from));
+        let key_id = current.access_key_id().to_owned();
+        let token = current.session_token().map(String::from);
         if !token.iter().chain([&key_id]).all(|text| text.bytes().all(|byte| byte.is_ascii_graphic())) {
             return Err(denied());
         }

@@ -39,8 +39,8 @@ pub(in crate::vfs) fn open(host: &str, settings: &Settings) -> Result<Arc<dyn Vf
             "unset AZURE_STORAGE_ACCOUNT, and name the account in the URL: azureblob://ACCOUNT/CONTAINER/PREFIX",
         ));
     }
-    let ((account, container), transport) =
-        (host.split_once('/').unwrap_or_default(), Transport::new(settings)?);
+    let (account, container) = host.split_once('/').unwrap_or_default();
+    let transport = Transport::new(settings)?;
     let endpoint = settings
         .endpoint("AZURE_STORAGE_ENDPOINT")?
         .unwrap_or_else(|| format!("https://{account}.blob.core.windows.net"));
@@ -51,7 +51,7 @@ pub(in crate::vfs) fn open(host: &str, settings: &Settings) -> Result<Arc<dyn Vf
         .with_http_connector(transport.clone())
         .with_crypto_provider(Crypto::shared())
         .with_retry(retry());
-    settings.word("AZURE_STORAGE_KEY").and(settings.word("AZURE_STORAGE_SAS_TOKEN"))?;
+    settings.header_value("AZURE_STORAGE_KEY").and(settings.header_value("AZURE_STORAGE_SAS_TOKEN"))?;
     let login =
         LOGINS.into_iter().find(|login| login.iter().all(|(name, _)| settings.variable(name).is_some()));
     if login.is_none() && !settings.instance_metadata {
@@ -66,10 +66,9 @@ pub(in crate::vfs) fn open(host: &str, settings: &Settings) -> Result<Arc<dyn Vf
     for (name, key) in
         login.unwrap_or(&[CLIENT]).iter().chain(&[("AZURE_AUTHORITY_HOST", Key::AuthorityHost)])
     {
-        builder = settings
-            .variable(name)
-            .into_iter()
-            .fold(builder, |builder, value| builder.with_config(*key, value));
+        if let Some(value) = settings.variable(name) {
+            builder = builder.with_config(*key, value);
+        }
     }
     let store = builder.build().map_err(unusable("the Azure credentials"))?;
     let container_url = format!("{endpoint}/{container}?restype=container");

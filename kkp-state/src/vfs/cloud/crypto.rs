@@ -25,27 +25,38 @@ fn cannot(action: &str) -> object_store::Error {
     object_store::Error::NotSupported { source: format!("cannot {action}").into() }
 }
 
-struct Running<T>(T, Vec<u8>);
+/// A hash or MAC that is being computed.
+struct Running<T> {
+    state: T,
+    /// `finish` lends its result from here.
+    output: Vec<u8>,
+}
+
+impl<T> Running<T> {
+    fn new(state: T) -> Self {
+        Self { state, output: Vec::new() }
+    }
+}
 
 impl DigestContext for Running<Sha256> {
     fn update(&mut self, data: &[u8]) {
-        Digest::update(&mut self.0, data);
+        Digest::update(&mut self.state, data);
     }
 
     fn finish(&mut self) -> Result<&[u8]> {
-        self.1 = self.0.clone().finalize().to_vec();
-        Ok(&self.1)
+        self.output = self.state.clone().finalize().to_vec();
+        Ok(&self.output)
     }
 }
 
 impl HmacContext for Running<Hmac<Sha256>> {
     fn update(&mut self, data: &[u8]) {
-        Mac::update(&mut self.0, data);
+        Mac::update(&mut self.state, data);
     }
 
     fn finish(&mut self) -> Result<&[u8]> {
-        self.1 = self.0.clone().finalize().into_bytes().to_vec();
-        Ok(&self.1)
+        self.output = self.state.clone().finalize().into_bytes().to_vec();
+        Ok(&self.output)
     }
 }
 
@@ -60,13 +71,13 @@ impl Signer for Rsa {
 impl CryptoProvider for Crypto {
     fn digest(&self, algorithm: DigestAlgorithm) -> Result<Box<dyn DigestContext>> {
         let hash = (algorithm == DigestAlgorithm::Sha256).then(Sha256::new);
-        Ok(Box::new(Running(hash.ok_or_else(|| cannot("use that digest"))?, Vec::new())))
+        Ok(Box::new(Running::new(hash.ok_or_else(|| cannot("use that digest"))?)))
     }
 
     fn hmac(&self, algorithm: DigestAlgorithm, secret: &[u8]) -> Result<Box<dyn HmacContext>> {
         let mac =
             Hmac::<Sha256>::new_from_slice(secret).ok().filter(|_| algorithm == DigestAlgorithm::Sha256);
-        Ok(Box::new(Running(mac.ok_or_else(|| cannot("use that digest"))?, Vec::new())))
+        Ok(Box::new(Running::new(mac.ok_or_else(|| cannot("use that digest"))?)))
     }
 
     fn sign(&self, algorithm: SigningAlgorithm, pem: &[u8]) -> Result<Box<dyn Signer>> {

@@ -28,8 +28,8 @@ struct S3 {
     connection: OnceCell<Connection>,
     wants_encryption: OnceCell<bool>,
     refuses_encryption: AtomicBool,
-    keeps_if_none_match: OnceCell<bool>,
-    keeps_if_match: OnceCell<bool>,
+    honours_if_none_match: OnceCell<bool>,
+    honours_if_match: OnceCell<bool>,
 }
 
 struct Connection {
@@ -51,8 +51,8 @@ pub(in crate::vfs) fn open(scheme: &str, bucket: &str, settings: &Arc<Settings>)
         connection: OnceCell::new(),
         wants_encryption: OnceCell::new(),
         refuses_encryption: AtomicBool::new(false),
-        keeps_if_none_match: OnceCell::new(),
-        keeps_if_match: OnceCell::new(),
+        honours_if_none_match: OnceCell::new(),
+        honours_if_match: OnceCell::new(),
     })))
 }
 
@@ -76,7 +76,9 @@ impl S3 {
                     .map_err(unusable("the S3 settings"))
             };
             let mut headers = HeaderMap::new();
-            if let Some(acl) = self.settings.word("KOPS_STATE_S3_ACL")?.and_then(|acl| acl.parse().ok()) {
+            if let Some(acl) =
+                self.settings.header_value("KOPS_STATE_S3_ACL")?.and_then(|acl| acl.parse().ok())
+            {
                 headers.insert("x-amz-acl", acl);
             }
             let plain = writer(&headers)?;
@@ -136,13 +138,13 @@ impl S3 {
         }
     }
 
-    /// Whether the store keeps conditions of this kind, once that is known. Some keep only one kind.
-    fn keeps(&self, condition: &Condition) -> &OnceCell<bool> {
-        if *condition == Condition::Absent { &self.keeps_if_none_match } else { &self.keeps_if_match }
+    /// Whether the store honours conditions of this kind, once that is known. Some honour only one kind.
+    fn honours(&self, condition: &Condition) -> &OnceCell<bool> {
+        if *condition == Condition::Absent { &self.honours_if_none_match } else { &self.honours_if_match }
     }
 
-    /// Some stores ignore a condition without a word. This finds out once, by writing a file's own
-    /// content back under a condition that is false.
+    /// Some stores silently ignore conditions. To find out, once, this rewrites a file with its own content
+    /// under a condition that cannot hold. A store that honours conditions refuses that.
     async fn require_conditions(
         &self,
         connection: &Connection,
@@ -160,7 +162,7 @@ impl S3 {
             }
             Result::<_>::Ok(false)
         };
-        if *self.keeps(&false_condition).get_or_try_init(probe).await? {
+        if *self.honours(&false_condition).get_or_try_init(probe).await? {
             Ok(())
         } else {
             Err(ignored(&false_condition))
@@ -186,12 +188,12 @@ impl Cloud for S3 {
         WriteOptions { condition, .. }: &WriteOptions,
     ) -> Result<Version> {
         let connection = self.connection().await?;
-        let is_trusted = !connection.endpoint.is_custom || self.keeps(condition).get() == Some(&true);
+        let is_trusted = !connection.endpoint.is_custom || self.honours(condition).get() == Some(&true);
         let must_probe = !is_trusted && !self.settings.unconditional_writes;
         match condition {
             Condition::Always => {}
             Condition::Absent if is_trusted => {}
-            _ if self.keeps(condition).get() == Some(&false) => return Err(ignored(condition)),
+            _ if self.honours(condition).get() == Some(&false) => return Err(ignored(condition)),
             Condition::Unchanged(_) if must_probe => {
                 let present = connection.reader.read(key, self.settings.limits.size).await?;
                 condition.check(present.as_ref().map(|file| &file.version))?;
@@ -205,7 +207,7 @@ impl Cloud for S3 {
                 .await?;
             }
             // MinIO lets `If-Match` revive a deleted key. This leaves one round trip in which it can.
-            _ => condition.check(connection.reader.head(key).await?.as_ref().map(|(version, _)| version))?,
+            _ => condition.check(connection.reader.head(key).await?.as_ref().map(|head| &head.version))?,
         }
         let version = self.put(connection, key, content, condition).await?;
         if must_probe && *condition == Condition::Absent {

@@ -34,31 +34,35 @@ pub(super) async fn locate(
         .with_retry(retry())
         .with_disable_bulk_delete(true)
         .with_virtual_hosted_style_request(true);
-    let (builder, url, region, is_custom) = if let Some(endpoint) = settings.endpoint("S3_ENDPOINT")? {
+    if let Some(endpoint) = settings.endpoint("S3_ENDPOINT")? {
         let required = |name| {
-            settings.word(name)?.ok_or_else(|| {
+            settings.header_value(name)?.ok_or_else(|| {
                 Error::new(ErrorKind::Denied, format!("no credentials: with S3_ENDPOINT, {name} is required"))
             })
         };
         let builder = builder
             .with_access_key_id(required("S3_ACCESS_KEY_ID")?)
             .with_secret_access_key(required("S3_SECRET_ACCESS_KEY")?);
-        (builder, format!("{endpoint}/{bucket}"), region(settings, &["S3_REGION"])?.into(), true)
-    } else if scheme == "s3" {
-        let start = region(settings, &["AWS_REGION", "AWS_DEFAULT_REGION"])?;
-        let builder = with_aws_credentials(builder, settings, transport, start).await?;
-        let endpoint = settings.endpoint("AWS_ENDPOINT_URL_S3")?.or(settings.endpoint("AWS_ENDPOINT_URL")?);
-        let url = |region: &str| {
-            endpoint
-                .as_ref()
-                .map_or_else(|| aws_url(bucket, region), |endpoint| format!("{endpoint}/{bucket}"))
-        };
-        let region = bucket_region(transport, &url(start)).await?.unwrap_or_else(|| start.into());
-        (builder, url(&region), region, endpoint.is_some())
-    } else {
+        let url = format!("{endpoint}/{bucket}");
+        let region = region(settings, &["S3_REGION"])?.to_owned();
+        let builder = builder.with_endpoint(&url).with_region(&region);
+        return Ok(BucketEndpoint { builder, url, region, is_custom: true });
+    }
+    if scheme != "s3" {
         return Err(Error::invalid(format!("{scheme}:// needs S3_ENDPOINT")));
+    }
+
+    let own_region = region(settings, &["AWS_REGION", "AWS_DEFAULT_REGION"])?;
+    let builder = with_aws_credentials(builder, settings, transport, own_region).await?;
+    let endpoint = settings.endpoint("AWS_ENDPOINT_URL_S3")?.or(settings.endpoint("AWS_ENDPOINT_URL")?);
+    let url_in = |region: &str| match &endpoint {
+        Some(endpoint) => format!("{endpoint}/{bucket}"),
+        None => aws_url(bucket, region),
     };
-    Ok(BucketEndpoint { builder: builder.with_endpoint(&url).with_region(&region), url, region, is_custom })
+    let region = bucket_region(transport, &url_in(own_region)).await?.unwrap_or_else(|| own_region.into());
+    let url = url_in(&region);
+    let builder = builder.with_endpoint(&url).with_region(&region);
+    Ok(BucketEndpoint { builder, url, region, is_custom: endpoint.is_some() })
 }
 
 fn is_region(name: &str) -> bool {
@@ -107,6 +111,55 @@ async fn bucket_region(transport: &Transport, url: &str) -> Result<Option<String
     }
 }
 
+/// One way to get AWS credentials: its variables, each with the setting that it fills.
+struct CredentialSource {
+    required: &'static [(&'static str, Key)],
+    optional: &'static [(&'static str, Key)],
+}
+
+const STATIC_KEYS: CredentialSource = CredentialSource {
+    required: &[("AWS_ACCESS_KEY_ID", Key::AccessKeyId), ("AWS_SECRET_ACCESS_KEY", Key::SecretAccessKey)],
+    optional: &[("AWS_SESSION_TOKEN", Key::Token)],
+};
+const WEB_IDENTITY: CredentialSource = CredentialSource {
+    required: &[("AWS_WEB_IDENTITY_TOKEN_FILE", Key::WebIdentityTokenFile), ("AWS_ROLE_ARN", Key::RoleArn)],
+    optional: &[("AWS_ROLE_SESSION_NAME", Key::RoleSessionName), ("AWS_ENDPOINT_URL_STS", Key::StsEndpoint)],
+};
+const ECS_TASK: CredentialSource = CredentialSource {
+    required: &[("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI", Key::ContainerCredentialsRelativeUri)],
+    optional: &[],
+};
+const POD_IDENTITY: CredentialSource = CredentialSource {
+    required: &[
+        ("AWS_CONTAINER_CREDENTIALS_FULL_URI", Key::ContainerCredentialsFullUri),
+        ("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE", Key::ContainerAuthorizationTokenFile),
+    ],
+    optional: &[],
+};
+const INSTANCE: CredentialSource = CredentialSource {
+    required: &[],
+    optional: &[("AWS_EC2_METADATA_SERVICE_ENDPOINT", Key::MetadataEndpoint)],
+};
+
+impl CredentialSource {
+    fn variables(&self) -> impl Iterator<Item = &(&'static str, Key)> {
+        self.required.iter().chain(self.optional)
+    }
+
+    fn is_set(&self, settings: &Settings) -> bool {
+        self.required.iter().all(|(name, _)| settings.variable(name).is_some())
+    }
+
+    fn configure(&self, mut builder: AmazonS3Builder, settings: &Settings) -> AmazonS3Builder {
+        for (name, key) in self.variables() {
+            if let Some(value) = settings.variable(name) {
+                builder = builder.with_config(*key, value);
+            }
+        }
+        builder
+    }
+}
+
 /// The order of AWS's own chain: keys, web identity, a profile, the container, the instance.
 #[cfg_attr(
     not(feature = "aws-config"),
@@ -118,31 +171,13 @@ async fn with_aws_credentials(
     transport: &Transport,
     region: &str,
 ) -> Result<AmazonS3Builder> {
-    let given = |required: &[(&str, Key)], optional: &[(&str, Key)]| {
-        let set = |builder: AmazonS3Builder, (name, key): &(&str, Key)| {
-            settings
-                .variable(name)
-                .into_iter()
-                .fold(builder, |builder, value| builder.with_config(*key, value))
-        };
-        required
-            .iter()
-            .all(|(name, _)| settings.variable(name).is_some())
-            .then(|| required.iter().chain(optional).fold(builder.clone(), set))
-    };
-    let (keys, token) = (
-        [("AWS_ACCESS_KEY_ID", Key::AccessKeyId), ("AWS_SECRET_ACCESS_KEY", Key::SecretAccessKey)],
-        [("AWS_SESSION_TOKEN", Key::Token)],
-    );
-    keys.iter().chain(&token).try_for_each(|(name, _)| settings.word(name).map(drop))?;
-    let web = [("AWS_WEB_IDENTITY_TOKEN_FILE", Key::WebIdentityTokenFile), ("AWS_ROLE_ARN", Key::RoleArn)];
-    if let Some(builder) = given(&keys, &token).or_else(|| {
-        given(
-            &web,
-            &[("AWS_ROLE_SESSION_NAME", Key::RoleSessionName), ("AWS_ENDPOINT_URL_STS", Key::StsEndpoint)],
-        )
-    }) {
-        return Ok(builder);
+    for (name, _) in STATIC_KEYS.variables() {
+        settings.header_value(name)?;
+    }
+    for source in [STATIC_KEYS, WEB_IDENTITY] {
+        if source.is_set(settings) {
+            return Ok(source.configure(builder, settings));
+        }
     }
     #[cfg(feature = "aws-config")]
     if let Some(profile) = Box::pin(super::aws_profile::Profile::load(settings, transport, region)).await? {
@@ -154,19 +189,16 @@ async fn with_aws_credentials(
             "AWS_PROFILE is set, and profiles need the feature `aws-config` of kkp-state",
         ));
     }
-    let pod = [
-        ("AWS_CONTAINER_CREDENTIALS_FULL_URI", Key::ContainerCredentialsFullUri),
-        ("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE", Key::ContainerAuthorizationTokenFile),
-    ];
-    let container =
-        given(&[("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI", Key::ContainerCredentialsRelativeUri)], &[])
-            .or_else(|| given(&pod, &[]));
-    let instance = || {
-        given(&[], &[("AWS_EC2_METADATA_SERVICE_ENDPOINT", Key::MetadataEndpoint)])
-            .filter(|_| settings.instance_metadata)
-    };
+    for source in [ECS_TASK, POD_IDENTITY] {
+        if source.is_set(settings) {
+            return Ok(source.configure(builder, settings));
+        }
+    }
+    if settings.instance_metadata {
+        return Ok(INSTANCE.configure(builder, settings));
+    }
     let ways = "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or S3_ENDPOINT with its keys, or use a profile (feature `aws-config`)";
-    container.or_else(instance).ok_or_else(|| no_credentials("AWS", ways))
+    Err(no_credentials("AWS", ways))
 }
 
 #[cfg(test)]

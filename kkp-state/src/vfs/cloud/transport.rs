@@ -15,7 +15,7 @@ use object_store::client::{
     HttpService,
 };
 
-use crate::vfs::bucket::{EXCHANGE, Exchange};
+use crate::vfs::bucket::{EXCHANGE, Exchange, Refusal};
 use crate::vfs::settings::Settings;
 
 /// A page of a listing must fit, however low the limit on files is.
@@ -33,7 +33,7 @@ pub(super) struct Transport {
     pub(super) expects_codes: bool,
 }
 
-fn note(change: impl FnOnce(&mut Exchange)) {
+fn record(change: impl FnOnce(&mut Exchange)) {
     EXCHANGE.try_with(|exchange| change(&mut lock(exchange))).ok();
 }
 
@@ -87,12 +87,13 @@ impl HttpService for Transport {
         if self.closes_after_writes && head.method == http::Method::PUT {
             head.headers.insert(http::header::CONNECTION, http::HeaderValue::from_static("close"));
         }
-        let (body, is_head) = (body.collect().await?.to_bytes(), head.method == http::Method::HEAD);
+        let body = body.collect().await?.to_bytes();
+        let is_head = head.method == http::Method::HEAD;
         let response = self.send(http::Request::from_parts(head, body.into())).await.map_err(|cause| {
             let deepest =
                 std::iter::successors(Some(&cause as &dyn std::error::Error), |cause| cause.source()).last();
-            note(|exchange| {
-                exchange.broken = deepest.map(ToString::to_string);
+            record(|exchange| {
+                exchange.connection_error = deepest.map(ToString::to_string);
                 exchange.unclear |= !cause.is_connect();
             });
             HttpError::new(
@@ -102,7 +103,10 @@ impl HttpService for Transport {
         })?;
         let (mut head, body) = Response::<reqwest::Body>::from(response).into_parts();
         if head.status.is_success() {
-            note(|exchange| (exchange.refusal, exchange.broken) = (None, None));
+            record(|exchange| {
+                exchange.refusal = None;
+                exchange.connection_error = None;
+            });
             let limit = self.reply_limit;
             let bounded =
                 Limited::new(body, limit).map_err(move |cause| match cause.downcast::<reqwest::Error>() {
@@ -116,17 +120,13 @@ impl HttpService for Transport {
             .await
             .map(|body| String::from_utf8_lossy(&body.to_bytes()).into_owned())
             .unwrap_or_default();
-        let code: String = body
-            .split_once("<Code>")
-            .map_or("", |(_, rest)| rest)
-            .chars()
-            .take_while(char::is_ascii_alphanumeric)
-            .take(64)
-            .collect();
-        let (status, code) =
-            (head.status, Some(code).filter(|code| !code.is_empty() || (self.expects_codes && !is_head)));
-        note(|exchange| {
-            (exchange.refusal, exchange.broken) = (Some((status.as_u16(), code)), None);
+        let status = head.status;
+        let code = error_code(&body);
+        let is_code_due = self.expects_codes && !is_head;
+        let code = (is_code_due || !code.is_empty()).then_some(code);
+        record(|exchange| {
+            exchange.refusal = Some(Refusal { status: status.as_u16(), code });
+            exchange.connection_error = None;
             exchange.unclear |= status.is_server_error() && status != StatusCode::NOT_IMPLEMENTED;
         });
         if status == StatusCode::NOT_IMPLEMENTED {
@@ -135,4 +135,10 @@ impl HttpService for Transport {
         }
         Ok(Response::from_parts(head, Vec::new().into()))
     }
+}
+
+/// The `<Code>` of an XML error reply, or nothing.
+fn error_code(body: &str) -> String {
+    let Some((_, rest)) = body.split_once("<Code>") else { return String::new() };
+    rest.chars().take_while(char::is_ascii_alphanumeric).take(64).collect()
 }

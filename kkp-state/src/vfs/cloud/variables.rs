@@ -15,7 +15,7 @@ impl Settings {
 
     /// A variable that goes into a header.
     #[cfg(any(feature = "s3", feature = "azure"))]
-    pub(super) fn word(&self, name: &str) -> Result<Option<&str>> {
+    pub(super) fn header_value(&self, name: &str) -> Result<Option<&str>> {
         match self.variable(name) {
             Some(value) if !value.bytes().all(|byte| byte.is_ascii_graphic()) => Err(Error::invalid(
                 format!("{name} has a space, a line break or a non-ASCII character inside"),
@@ -27,21 +27,20 @@ impl Settings {
     /// A URL without its last slash. A bare host means HTTPS.
     pub(super) fn endpoint(&self, name: &str) -> Result<Option<String>> {
         let Some(given) = self.variable(name) else { return Ok(None) };
-        let url =
-            url::Url::parse(&if given.contains("://") { given.into() } else { format!("https://{given}") })
-                .ok()
-                .filter(|url| {
-                    let is_plain = url.username().is_empty()
-                        && url.password().is_none()
-                        && url.query().is_none()
-                        && url.fragment().is_none();
-                    is_plain
-                        && ["http", "https"].contains(&url.scheme())
-                        && url.as_str().parse::<http::Uri>().is_ok()
-                });
+        let absolute = if given.contains("://") { given.into() } else { format!("https://{given}") };
+        let url = url::Url::parse(&absolute).ok().filter(is_plain_http);
         let url = url.ok_or_else(|| {
             Error::invalid(format!("{name} must be an http or https URL, without credentials or a query"))
         })?;
         Ok(Some(url.as_str().trim_end_matches('/').into()))
     }
+}
+
+fn is_plain_http(url: &url::Url) -> bool {
+    ["http", "https"].contains(&url.scheme())
+        && url.username().is_empty()
+        && url.password().is_none()
+        && url.query().is_none()
+        && url.fragment().is_none()
+        && url.as_str().parse::<http::Uri>().is_ok()
 }
