@@ -64,3 +64,26 @@ impl BlobStorage for FileBlobs {
         self.folder.child(name)?.remove().await
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_secret_is_base64_under_data() {
+        for (content, expected) in [
+            (r#"{"Data":"aGk="}"#, Some("hi")),
+            (r#"{"data":"aGk="}"#, Some("hi")),
+            (r#"{"Data":null}"#, Some("")),
+            (r#"{"Data":"?"}"#, None),
+            (r#"{"Other":"aGk="}"#, None),
+            ("aGk=", None),
+        ] {
+            assert_eq!(
+                unwrap_secret(content.as_bytes()).as_deref(),
+                expected.map(str::as_bytes),
+                "{content}"
+            );
+        }
+    }
+}

@@ -202,3 +202,22 @@ impl Storage<Cluster> for RestClusters {
         self.storage(name)?.preview(name, old, new).await
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    #[test]
+    fn pruned_fields_are_those_that_the_server_dropped() {
+        for (sent, stored, expected) in [
+            (json!({"a": 1}), json!({"a": 2, "added": 3}), vec![]),
+            (json!({"a": null}), json!({}), vec![]),
+            (json!({"a": {"b": 1, "c": 2}}), json!({"a": {"b": 1}}), vec!["spec.a.c"]),
+            (json!({"a": {"b": 1}}), json!({}), vec!["spec.a"]),
+            (json!({"a": [{"b": 1}, {"c": 2}]}), json!({"a": [{"b": 1}, {}]}), vec!["spec.a[1].c"]),
+        ] {
+            assert_eq!(pruned_fields(&sent, &stored, "spec"), expected, "{sent}");
+        }
+    }
+}

@@ -19,6 +19,22 @@ use crate::model::{CLUSTER_LABEL, InstanceGroup};
 use crate::validation::{NameRule, check_group};
 
 /// The instance groups of one cluster. Each that is read has the label that names the cluster.
+///
+/// A missing group or cluster is `NotFound`, a taken name `AlreadyExists`, a stale update `Conflict`, and a
+/// broken rule `Invalid`.
+///
+/// ```
+/// use kkp_state::InstanceGroup;
+/// use kkp_state::model::InstanceGroupSpec;
+///
+/// # #[tokio::main] async fn main() -> kkp_state::Result<()> {
+/// # let store = kkp_state::Clientset::open("memfs://state", &kkp_state::VfsContext::new()).await?;
+/// # let cluster = store.create_cluster(&kkp_state::conformance::sample_cluster("shop.example.com")).await?;
+/// let groups = store.instance_groups("shop.example.com")?;
+/// groups.create(&InstanceGroup::new("nodes", InstanceGroupSpec::default().with_role("Node"))).await?;
+/// assert_eq!(groups.get("nodes").await?.spec.role, "Node");
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct InstanceGroups {
     cluster: String,

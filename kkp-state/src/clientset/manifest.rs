@@ -12,6 +12,23 @@ use crate::model::{Cluster, Document, InstanceGroup, SshCredential, to_yaml_docu
 use crate::vfs::VfsContext;
 
 /// The objects of a file for `kops create -f`, by kind and in the file's order.
+///
+/// Malformed YAML is `Invalid`. `v1alpha3`, or a kind of kOps' other than these three, is `Unsupported`.
+///
+/// ```
+/// use kkp_state::Manifest;
+///
+/// let manifest = Manifest::parse(
+///     "
+/// apiVersion: kops.k8s.io/v1alpha2
+/// kind: InstanceGroup
+/// metadata: {name: nodes, labels: {kops.k8s.io/cluster: shop.example.com}}
+/// spec: {role: Node, maxSize: 3}
+/// ",
+/// )?;
+/// assert_eq!(manifest.instance_groups[0].spec.max_size, Some(3));
+/// # Ok::<(), kkp_state::Error>(())
+/// ```
 #[derive(Clone, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Manifest {

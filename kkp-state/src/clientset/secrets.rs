@@ -18,6 +18,20 @@ use crate::random::random;
 use crate::vfs::VfsPath;
 
 /// The secrets of one cluster: byte strings by ID. On the REST back end an ID must be a DNS name.
+///
+/// [`get`](Self::get) of a missing secret is `NotFound`. An unusable ID or stored value is `Invalid`.
+///
+/// ```
+/// use kkp_state::secrecy::ExposeSecret;
+///
+/// # #[tokio::main] async fn main() -> kkp_state::Result<()> {
+/// # let store = kkp_state::Clientset::open("memfs://state", &kkp_state::VfsContext::new()).await?;
+/// # let cluster = store.create_cluster(&kkp_state::conformance::sample_cluster("shop.example.com")).await?;
+/// let secrets = store.secrets(&cluster)?;
+/// secrets.replace("admin", "token").await?;
+/// assert_eq!(secrets.get("admin").await?.expose_secret(), b"token");
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct SecretStore {
     cluster: String,

@@ -130,3 +130,20 @@ impl SshCredentials {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn options_end_at_the_first_space_outside_quotes() {
+        for (line, expected) in [
+            ("no-pty ssh-rsa KEY", Some("ssh-rsa KEY")),
+            (r#"command="a b" ssh-rsa KEY"#, Some("ssh-rsa KEY")),
+            (r#"command="a \" b" ssh-rsa KEY"#, Some("ssh-rsa KEY")),
+            (r#"command="unclosed ssh-rsa KEY"#, None),
+        ] {
+            assert_eq!(after_options(line), expected, "{line}");
+        }
+    }
+}

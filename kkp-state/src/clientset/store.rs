@@ -20,6 +20,21 @@ const STATE_STORE: &str = "KOPS_STATE_STORE";
 /// All back ends validate alike. An `update` is conditional on the object's `resourceVersion`, `modify`
 /// reads, changes and updates until no one comes in between, and `replace` overwrites. Deleting what is
 /// absent succeeds. Nothing can protect a file against kOps itself, which writes unconditionally.
+///
+/// The [error kinds](crate::ErrorKind) to expect are `NotFound`, `AlreadyExists` from a create, `Conflict`
+/// from a stale update, `Invalid` with the broken rules in [`Error::violations`], and `Denied` or
+/// `Unavailable` from the store.
+///
+/// ```
+/// use kkp_state::{Clientset, ErrorKind, Selector, VfsContext};
+///
+/// # #[tokio::main] async fn main() -> kkp_state::Result<()> {
+/// let store = Clientset::open("memfs://state", &VfsContext::new()).await?;
+/// assert!(store.list_clusters(&Selector::default()).await?.items.is_empty());
+/// let error = store.get_cluster("shop.example.com").await.unwrap_err();
+/// assert_eq!(error.kind(), ErrorKind::NotFound);
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct Clientset {
     pub(super) backend: Backend,

@@ -22,6 +22,28 @@ model! {
     ///
     /// To rotate: [`add`](Keyset::add) a new one, [`promote`](Keyset::promote) it and
     /// [`distrust`](Keyset::distrust) the old one, rolling the cluster after each step.
+    ///
+    /// An unknown ID is `NotFound`. A step that would leave no usable primary is `Invalid`.
+    ///
+    /// ```
+    /// use kkp_state::Keyset;
+    /// use kkp_state::model::Keypair;
+    ///
+    /// # let generate = |serial: u64| {
+    /// #     let key = rcgen::KeyPair::generate().unwrap();
+    /// #     let mut params = rcgen::CertificateParams::default();
+    /// #     params.serial_number = Some(serial.into());
+    /// #     (params.self_signed(&key).unwrap().pem(), key.serialize_pem())
+    /// # };
+    /// # let (old_certificate, old_key) = generate(1);
+    /// # let (new_certificate, new_key) = generate(2);
+    /// let mut keyset = Keyset::new("kubernetes-ca");
+    /// let old = keyset.add_primary(&Keypair::new(old_certificate)?.with_private_key(old_key)?)?;
+    /// let new = keyset.add(&Keypair::new(new_certificate)?.with_private_key(new_key)?)?;
+    /// keyset.promote(Some(&new))?;
+    /// assert_eq!(keyset.distrust(None)?, [old]);
+    /// # Ok::<(), kkp_state::Error>(())
+    /// ```
     pub struct Keyset {
         /// Standard metadata.
         metadata: ObjectMeta = "metadata",

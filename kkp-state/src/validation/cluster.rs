@@ -147,3 +147,18 @@ fn discovery(discovery: &Node<'_>) {
     let service = discovery.at("discoveryService");
     service.forbidden_if(service.is_set() && store.is_set(), "may not be set together with discoveryStore");
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_kubernetes_version_is_numbers_or_a_url_with_them() {
+        for text in ["1.35.0", "v1.35", "1.35.0-rc.1", "https://example.com/v1.35.0/"] {
+            assert!(is_kubernetes_version(text), "{text}");
+        }
+        for text in ["latest", "1.35.0.1", "1.35-rc.1", "1.35.0-", "1..0"] {
+            assert!(!is_kubernetes_version(text), "{text}");
+        }
+    }
+}

@@ -61,3 +61,18 @@ fn is_full_version(text: &str) -> bool {
     let numbers: Vec<_> = core.split('.').map(str::parse::<u32>).collect();
     matches!(numbers[..], [Ok(3), Ok(_), Ok(_)])
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_etcd_version_is_3_x_y() {
+        for text in ["3.5.21", "v3.5.21", "3.6.0-rc.1"] {
+            assert!(is_full_version(text), "{text}");
+        }
+        for text in ["3.5", "2.3.8", "3.5.x", "3.5.21.1"] {
+            assert!(!is_full_version(text), "{text}");
+        }
+    }
+}

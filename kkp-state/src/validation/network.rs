@@ -180,3 +180,18 @@ fn is_numbered_range(text: &str) -> bool {
     };
     length.parse::<u8>().is_ok_and(|length| length <= 128) && u64::from_str_radix(number, 16).is_ok()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_numbered_range_is_a_length_and_a_hexadecimal_number() {
+        for text in ["/64#a", "/128#0"] {
+            assert!(is_numbered_range(text), "{text}");
+        }
+        for text in ["64#a", "/129#a", "/64", "/64#g"] {
+            assert!(!is_numbered_range(text), "{text}");
+        }
+    }
+}

@@ -56,7 +56,24 @@ tokio::task_local! {
     pub(super) static EXCHANGE: Mutex<Exchange>;
 }
 
-/// A [`Vfs`] over an `ObjectStore` that you have configured, for [`VfsContext::with_scheme`](super::VfsContext::with_scheme).
+/// A [`Vfs`] over an `ObjectStore` that you have configured, for
+/// [`VfsContext::with_scheme`](super::VfsContext::with_scheme).
+///
+/// A write whose condition does not hold is `AlreadyExists` or `Conflict`. If the store cannot check
+/// conditions, it is `Unsupported`.
+///
+/// ```
+/// use std::sync::Arc;
+///
+/// use kkp_state::object_store::memory::InMemory;
+/// use kkp_state::vfs::{Condition, ObjectStoreVfs, VfsContext};
+///
+/// # #[tokio::main] async fn main() -> kkp_state::Result<()> {
+/// let context = VfsContext::new()
+///     .with_scheme("mine", |_bucket| Ok(Arc::new(ObjectStoreVfs::new(Arc::new(InMemory::new())))));
+/// context.path("mine://state/note")?.write(b"hello", Condition::Absent).await?;
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct ObjectStoreVfs {
     store: Arc<dyn ObjectStore>,

@@ -22,6 +22,20 @@ type Opened = Arc<Mutex<HashMap<(String, String), Arc<dyn Vfs>>>>;
 /// Turns store URLs into [`VfsPath`]s. It holds the credentials, the schemes and `memfs://`.
 ///
 /// Clones share their connections and their `memfs://` files.
+///
+/// A malformed URL is `Invalid`, and a scheme that is unknown or whose feature is off is `Unsupported`.
+/// Missing credentials are `Denied`, at the latest on first use.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// use kkp_state::{ErrorKind, VfsContext};
+///
+/// let context = VfsContext::new().with_timeout(Duration::from_secs(10));
+/// assert_eq!(context.path("memfs://state/prod/")?.to_string(), "memfs://state/prod");
+/// assert_eq!(context.path("ftp://state").unwrap_err().kind(), ErrorKind::Unsupported);
+/// # Ok::<(), kkp_state::Error>(())
+/// ```
 #[derive(Clone, Default)]
 pub struct VfsContext {
     pub(crate) settings: Arc<Settings>,

@@ -111,3 +111,38 @@ impl fmt::Display for Location {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_url_splits_into_scheme_host_and_key() {
+        for (url, expected) in [
+            ("s3://state", ["s3", "state", ""]),
+            (" S3://state//prod/ \n", ["s3", "state", "prod"]),
+            ("gs://state/a%20b", ["gs", "state", "a%20b"]),
+            ("azureblob://account/container/a/b", ["azureblob", "account/container", "a/b"]),
+            ("file:///srv/old/../state", ["file", "", "srv/state"]),
+            ("/srv/state/", ["file", "", "srv/state"]),
+        ] {
+            let location = Location::parse(url).unwrap();
+            assert_eq!([location.scheme, location.host, location.key], expected, "{url}");
+        }
+    }
+
+    #[test]
+    fn a_malformed_url_says_what_is_wrong() {
+        for (url, cause) in [
+            ("s3:/state", "needs two slashes"),
+            ("\"s3://state", "stray character"),
+            ("s3://user:password@state", "without credentials or a port"),
+            ("azureblob://account", "ACCOUNT/CONTAINER"),
+            ("s3://state/../other", "no query, fragment"),
+            ("~/state", "only a shell expands"),
+        ] {
+            let message = Location::parse(url).unwrap_err().to_string();
+            assert!(message.contains(cause), "{url}: {message}");
+        }
+    }
+}

@@ -36,7 +36,7 @@ impl CopyOptions {
 }
 
 /// A copy goes over the snapshot three times.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Debug)]
 enum Round {
     /// Fails if the new store has anything different.
     Compare,
@@ -47,7 +47,7 @@ enum Round {
 }
 
 /// How one item of the snapshot stands in the new store.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 enum Stored {
     Missing,
     Equal,
@@ -243,4 +243,27 @@ fn has_same_content<T: Document>(a: &T, b: &T) -> bool {
         labels
     };
     a.to_json()["spec"] == b.to_json()["spec"] && own_labels(a) == own_labels(b)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_write_round_writes_and_none_overwrites() {
+        for (round, stored, expected) in [
+            (Round::Compare, Stored::Missing, Ok(None)),
+            (Round::Compare, Stored::Equal, Ok(None)),
+            (Round::Compare, Stored::Different, Err(ErrorKind::AlreadyExists)),
+            (Round::Write, Stored::Missing, Ok(Some(Outcome::Created))),
+            (Round::Write, Stored::Equal, Ok(Some(Outcome::Unchanged))),
+            (Round::Write, Stored::Different, Err(ErrorKind::AlreadyExists)),
+            (Round::Verify, Stored::Missing, Err(ErrorKind::Conflict)),
+            (Round::Verify, Stored::Equal, Ok(None)),
+            (Round::Verify, Stored::Different, Err(ErrorKind::AlreadyExists)),
+        ] {
+            let decided = round.decide("Secret", "admin", stored).map_err(|error| error.kind());
+            assert_eq!(decided, expected, "{round:?}, {stored:?}");
+        }
+    }
 }

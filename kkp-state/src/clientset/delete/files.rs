@@ -223,3 +223,39 @@ fn is_key_file(relative: &str) -> bool {
         _ => false,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn files_below_a_config_base_are_told_apart() {
+        for (relative, expected) in [
+            ("config", FileKind::Config),
+            ("backups/etcd/main/1", FileKind::Backup),
+            ("kops-version.txt", FileKind::Known),
+            ("instancegroup/config", FileKind::Known),
+            ("config.bak", FileKind::Unknown),
+            ("backups-old/1", FileKind::Unknown),
+            ("nested/config", FileKind::Unknown),
+        ] {
+            assert_eq!(classify(relative), expected, "{relative}");
+        }
+    }
+
+    #[test]
+    fn only_kops_own_names_count_in_a_key_store() {
+        for (relative, expected) in [
+            ("private/kubernetes-ca/keyset.yaml", true),
+            ("private/ca/6871.key", true),
+            ("issued/ca/6871.crt", true),
+            ("ssh/public/admin/f2f08f05", true),
+            ("private/ca/6871.crt", false),
+            ("private/ca/server.key", false),
+            ("private/ca/.key", false),
+            ("keyset.yaml", false),
+        ] {
+            assert_eq!(is_key_file(relative), expected, "{relative}");
+        }
+    }
+}

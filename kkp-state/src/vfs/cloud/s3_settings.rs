@@ -203,15 +203,41 @@ async fn with_aws_credentials(
 
 #[cfg(test)]
 mod tests {
+    use super::*;
+
+    fn settings(variables: &[(&'static str, &'static str)]) -> Settings {
+        Settings { environment: variables.iter().copied().collect(), ..Settings::default() }
+    }
+
+    #[test]
+    fn the_first_region_that_is_set_counts() {
+        for (variables, expected) in [
+            (vec![], Ok("us-east-1")),
+            (vec![("FIRST", "eu-west-1\n"), ("SECOND", "fra1")], Ok("eu-west-1")),
+            (vec![("FIRST", " "), ("SECOND", "fra1")], Ok("fra1")),
+            (vec![("FIRST", "eu/west"), ("SECOND", "fra1")], Err(ErrorKind::Invalid)),
+        ] {
+            let settings = settings(&variables);
+            let found = region(&settings, &["FIRST", "SECOND"]).map_err(|error| error.kind());
+            assert_eq!(found, expected, "{variables:?}");
+        }
+    }
+
+    #[test]
+    fn static_keys_need_both_halves_and_no_token() {
+        let id = ("AWS_ACCESS_KEY_ID", "id");
+        for (variables, expected) in [
+            ([id, ("AWS_SECRET_ACCESS_KEY", "key")], true),
+            ([id, ("AWS_SECRET_ACCESS_KEY", "")], false),
+            ([id, ("AWS_SESSION_TOKEN", "token")], false),
+        ] {
+            assert_eq!(STATIC_KEYS.is_set(&settings(&variables)), expected, "{variables:?}");
+        }
+    }
+
     #[test]
     fn aws_is_reached_over_dual_stack_endpoints() {
-        assert_eq!(
-            super::aws_url("state", "eu-west-1"),
-            "https://state.s3.dualstack.eu-west-1.amazonaws.com"
-        );
-        assert_eq!(
-            super::aws_url("a.b", "cn-north-1"),
-            "https://s3.dualstack.cn-north-1.amazonaws.com.cn/a.b"
-        );
+        assert_eq!(aws_url("state", "eu-west-1"), "https://state.s3.dualstack.eu-west-1.amazonaws.com");
+        assert_eq!(aws_url("a.b", "cn-north-1"), "https://s3.dualstack.cn-north-1.amazonaws.com.cn/a.b");
     }
 }
