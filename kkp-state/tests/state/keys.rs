@@ -4,7 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use getrandom::rand_core::UnwrapErr;
 use kkp_state::model::Keypair;
 use kkp_state::secrecy::ExposeSecret;
-use kkp_state::{Keyset, VfsContext};
+use kkp_state::{ErrorKind, Keyset, VfsContext};
 use kube::ResourceExt;
 use rsa::pkcs8::EncodePrivateKey;
 
@@ -25,11 +25,22 @@ fn ids_and_the_primary_follow_kops() {
         [keyless(&[9; 9]), keyless(&[8; 9]), keyless(&[7])].map(|item| keyset.add(&item).unwrap()),
         ["0", "1", "7"]
     );
-    assert!(
-        keyset.promote(Some("7")).is_err()
-            && keyset.distrust(Some("18446744073709551616")).is_err()
-            && keyset.distrust(Some("5")).is_err()
-    );
+    for (error, kind, cause) in [
+        (
+            keyset.promote(Some("7")).unwrap_err(),
+            ErrorKind::Invalid,
+            "a primary must be trusted and have a certificate and a key",
+        ),
+        (
+            keyset.distrust(Some("18446744073709551616")).unwrap_err(),
+            ErrorKind::Invalid,
+            "the primary cannot be distrusted; promote another first",
+        ),
+        (keyset.distrust(Some("5")).unwrap_err(), ErrorKind::NotFound, "it has no item 5"),
+    ] {
+        assert_eq!(error.kind(), kind, "{cause}");
+        assert_eq!(error.to_string(), format!("cannot change Keyset ca: {cause}"));
+    }
 
     assert_eq!(keyset.promote(None).unwrap(), id);
     assert_eq!(keyset.distrust(None).unwrap(), ["18446744073709551616", "7"]);

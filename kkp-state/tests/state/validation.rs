@@ -2,7 +2,7 @@
 
 use kkp_core::ViolationKind::{self, Duplicate, Forbidden, Invalid, Required, Unsupported};
 use kkp_state::conformance::{sample_cluster, sample_group};
-use kkp_state::{Cluster, InstanceGroup, Result, UpdateOptions};
+use kkp_state::{Manifest, Result, UpdateOptions};
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
@@ -167,6 +167,17 @@ fn group_rules() {
     assert_cases(cases, |fragment| with(&sample_group("nodes"), fragment).validate());
 }
 
+/// The object with one field of its spec set.
+fn with_field<T: serde::Serialize + serde::de::DeserializeOwned>(object: &T, key: &str, value: &Value) -> T {
+    let mut changed = json!(object);
+    changed["spec"][key] = value.clone();
+    serde_json::from_value(changed).unwrap()
+}
+
+fn round_trip(object: &impl serde::Serialize) -> Manifest {
+    Manifest::parse(kkp_state::model::to_yaml(object).unwrap()).unwrap()
+}
+
 proptest! {
     #![proptest_config(crate::fixture::seeded())]
     #[test]
@@ -176,11 +187,16 @@ proptest! {
         leaf in prop_oneof!["[0-9v./:#%é-]{0,12}".prop_map(Value::from), any::<i64>().prop_map(Value::from), Just(Value::Null)],
         shape in 0..3_usize,
     ) {
-        let mut object = json!(sample_cluster("a.example.com"));
-        object["spec"][key] = [leaf.clone(), json!({&inner: leaf}), json!([{&inner: leaf}])][shape].clone();
-        let (cluster, group): (Cluster, InstanceGroup) = (serde_json::from_value(object.clone()).unwrap(), serde_json::from_value(object).unwrap());
-        let reread = kkp_state::Manifest::parse(kkp_state::model::to_yaml(&cluster).unwrap()).unwrap().clusters.remove(0);
+        let value = [leaf.clone(), json!({&inner: leaf}), json!([{&inner: leaf}])][shape].clone();
+
+        let cluster = with_field(&sample_cluster("a.example.com"), &key, &value);
+        let reread = round_trip(&cluster).clusters.remove(0);
         prop_assert_eq!(found(reread.validate()), found(cluster.validate()));
-        prop_assert!(group.validate().is_err());
+
+        let valid_group = sample_group("nodes");
+        prop_assert!(valid_group.validate().is_ok());
+        let group = with_field(&valid_group, &key, &value);
+        let reread = round_trip(&group).instance_groups.remove(0);
+        prop_assert_eq!(found(reread.validate()), found(group.validate()));
     }
 }
