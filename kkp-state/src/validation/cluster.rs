@@ -12,17 +12,34 @@ use crate::model::Cluster;
 const CLOUDS: [&str; 8] =
     ["aws", "azure", "digitalocean", "gce", "hetzner", "linode", "openstack", "scaleway"];
 /// kOps cannot even read a cluster that has one of these under another cloud.
-const SETTINGS_OF: [(&str, &str); 2] = [
+const SETTINGS_OF: [(&str, &[&str]); 2] = [
     (
         "aws",
-        "warmPool nodeTerminationHandler awsLoadBalancerController podIdentityWebhook cloudConfig.awsEBSCSIDriver \
-         cloudConfig.disableSecurityGroupIngress cloudConfig.elbSecurityGroup cloudConfig.nlbSecurityGroupMode cloudConfig.nodeIPFamilies \
-         cloudConfig.spotinstOrientation cloudConfig.spotinstProduct cloudConfig.useIPBasedNodeNames",
+        &[
+            "warmPool",
+            "nodeTerminationHandler",
+            "awsLoadBalancerController",
+            "podIdentityWebhook",
+            "cloudConfig.awsEBSCSIDriver",
+            "cloudConfig.disableSecurityGroupIngress",
+            "cloudConfig.elbSecurityGroup",
+            "cloudConfig.nlbSecurityGroupMode",
+            "cloudConfig.nodeIPFamilies",
+            "cloudConfig.spotinstOrientation",
+            "cloudConfig.spotinstProduct",
+            "cloudConfig.useIPBasedNodeNames",
+        ],
     ),
     (
         "gce",
-        "cloudConfig.gceServiceAccount cloudConfig.gceUseStartupScript cloudConfig.gcpPDCSIDriver cloudConfig.multizone \
-         cloudConfig.nodeInstancePrefix cloudConfig.nodeTags",
+        &[
+            "cloudConfig.gceServiceAccount",
+            "cloudConfig.gceUseStartupScript",
+            "cloudConfig.gcpPDCSIDriver",
+            "cloudConfig.multizone",
+            "cloudConfig.nodeInstancePrefix",
+            "cloudConfig.nodeTags",
+        ],
     ),
 ];
 
@@ -115,7 +132,7 @@ fn cloud<'a>(metadata: &Node<'a>, spec: &Node<'a>) -> &'a str {
         "may not be set beside the label alpha.kops.k8s.io/cloud: metal",
     );
     for (owner, paths) in SETTINGS_OF.into_iter().filter(|(owner, _)| *owner != cloud) {
-        for setting in paths.split(' ').map(|path| spec.at(path)) {
+        for setting in paths.iter().map(|path| spec.at(path)) {
             setting.forbidden_if(setting.is_set(), &format!("is only for {owner}"));
         }
     }

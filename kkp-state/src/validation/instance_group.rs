@@ -56,15 +56,19 @@ pub(crate) fn check_group(group: &InstanceGroup, cluster: Option<&str>, names: N
         let spec = group.at("spec");
         let role = group.at("spec.role");
         role.required();
-        let is_control_plane = matches!(role.one_of(&ROLES), "Master" | "ControlPlane");
-        sizes(&spec, is_control_plane);
-        machines(&spec);
+        let machines = match role.one_of(&ROLES) {
+            "Master" | "ControlPlane" => Machines::ControlPlane,
+            _ => Machines::Other,
+        };
+        sizes(&spec, machines);
+        machine_settings(&spec);
         labels(&spec, name.text());
-        common::node_settings(&spec, if is_control_plane { Machines::ControlPlane } else { Machines::Other });
+        common::node_settings(&spec, machines);
     })
 }
 
-fn sizes(spec: &Node<'_>, is_control_plane: bool) {
+fn sizes(spec: &Node<'_>, machines: Machines) {
+    let is_control_plane = machines == Machines::ControlPlane;
     let min = spec.at("minSize");
     let max = spec.at("maxSize");
     spec.at("subnets").required_if(
@@ -80,11 +84,13 @@ fn sizes(spec: &Node<'_>, is_control_plane: bool) {
     max.forbidden_if(max.number().is_some() && max.number() < min.number(), "may not be below minSize");
 }
 
-fn is_arn(text: &str, resource: &str) -> bool {
-    matches!(text.splitn(6, ':').collect::<Vec<_>>()[..], ["arn", _, _, _, _, named] if named.starts_with(resource))
+/// Whether it is `arn:PARTITION:SERVICE:REGION:ACCOUNT:RESOURCE`, for a resource with this prefix.
+fn is_arn(text: &str, prefix: &str) -> bool {
+    let parts: Vec<_> = text.splitn(6, ':').collect();
+    matches!(parts[..], ["arn", _, _, _, _, resource] if resource.starts_with(prefix))
 }
 
-fn machines(spec: &Node<'_>) {
+fn machine_settings(spec: &Node<'_>) {
     for rate in ["rootVolumeIops", "rootVolumeThroughput"].map(|key| spec.at(key)) {
         rate.invalid_if(rate.number().is_some_and(i64::is_negative), "may not be negative");
     }
