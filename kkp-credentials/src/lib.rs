@@ -1,27 +1,28 @@
 #![doc = include_str!("../README.md")]
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
-#[cfg(feature = "runtime")]
-mod cached;
-pub mod config_var;
+// Each module uses only those before it: source, providers, resolve, manager, controller.
 #[cfg(feature = "runtime")]
 mod controller;
-mod lookup;
 mod manager;
-mod migration;
-mod namespaces;
 pub mod providers;
-mod resolver;
+mod resolve;
 mod source;
-mod table;
 
+#[cfg(feature = "runtime")]
+pub use controller::CredentialsController;
 pub use kkp_core::{
     self, Cluster, Error, ErrorKind, Progress, Reconciled, Recovery, Report, Result, async_trait,
     k8s_openapi, kube, secrecy, serde_json,
 };
-pub use manager::{CredentialsManager, FINALIZER, MIRROR_NAME};
-pub use namespaces::CredentialNamespaces;
-pub use providers::Credentials;
-pub use resolver::{CredentialResolver, ResolveOptions};
-pub use source::{MemorySecrets, SecretData, SecretSource};
+pub use manager::credentials_manager::{CredentialsManager, FINALIZER, MIRROR_NAME};
+pub use providers::options::ResolveOptions;
+pub use providers::table::Credentials;
+pub use resolve::cluster::CredentialResolver;
+pub use resolve::config_var;
 #[cfg(feature = "runtime")]
-pub use {cached::CachedSecrets, controller::CredentialsController};
+pub use source::cached::CachedSecrets;
+pub use source::data::SecretData;
+pub use source::memory::MemorySecrets;
+pub use source::namespaces::CredentialNamespaces;
+pub use source::secret_source::SecretSource;

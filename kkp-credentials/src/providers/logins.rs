@@ -3,9 +3,8 @@
 use kkp_core::Result;
 use secrecy::{ExposeSecret, SecretString};
 
-use super::{Credentials, field};
-use crate::lookup::Lookup;
-use crate::table::{Field, Login, Provider, Rule};
+use super::field::{Field, Login, Rule, field};
+use super::lookup::Lookup;
 
 const USERNAME: Field = field("/username", "username");
 const PASSWORD: Field = field("/password", "password");
@@ -50,21 +49,23 @@ const ORGANIZATION: Field = field("/organization", "organization");
 const VDC: Field = field("/vdc", "vdc");
 const API_TOKEN: Field = field("/apiToken", "apiToken");
 
-pub(super) const CLOUD_DIRECTOR: Provider = Provider {
-    secret_infix: "vmware-cloud-director",
-    logins: &[
-        Login { keys: &[API_TOKEN.key], with: &[] },
-        Login { keys: &[USERNAME.key, PASSWORD.key], with: &[] },
-    ],
-    ..Provider::new("vmwareclouddirector", &[ORGANIZATION, VDC, API_TOKEN, USERNAME, PASSWORD], |lookup| {
-        let login = match lookup.optional(API_TOKEN)? {
-            Some(token) => CloudDirectorLogin::ApiToken(token),
-            None => CloudDirectorLogin::Password(user(lookup, USERNAME, PASSWORD)?),
-        };
-        let (organization, vdc) = (lookup.required(ORGANIZATION)?, lookup.required(VDC)?);
-        Ok(Credentials::CloudDirector(CloudDirectorCredentials { organization, vdc, login }))
+pub(super) const CLOUD_DIRECTOR_FIELDS: &[Field] = &[ORGANIZATION, VDC, API_TOKEN, USERNAME, PASSWORD];
+pub(super) const CLOUD_DIRECTOR_LOGINS: &[Login] = &[
+    Login { keys: &[API_TOKEN.key], shared_keys: &[] },
+    Login { keys: &[USERNAME.key, PASSWORD.key], shared_keys: &[] },
+];
+
+pub(super) fn cloud_director(lookup: &Lookup<'_>) -> Result<CloudDirectorCredentials> {
+    let login = match lookup.optional(API_TOKEN)? {
+        Some(token) => CloudDirectorLogin::ApiToken(token),
+        None => CloudDirectorLogin::Password(user(lookup, USERNAME, PASSWORD)?),
+    };
+    Ok(CloudDirectorCredentials {
+        organization: lookup.required(ORGANIZATION)?,
+        vdc: lookup.required(VDC)?,
+        login,
     })
-};
+}
 
 /// Nutanix.
 #[derive(Clone, Debug)]
@@ -82,15 +83,16 @@ const CSI_USERNAME: Field = Field { rule: Rule::WithParent, ..field("/csi/userna
 const CSI_PASSWORD: Field = Field { rule: Rule::WithParent, ..field("/csi/password", "csiPassword") };
 const PROXY_URL: Field = Field { rule: Rule::IfSet, ..field("/proxyURL", "proxyURL") };
 
-pub(super) const NUTANIX: Provider =
-    Provider::new("nutanix", &[USERNAME, PASSWORD, CSI_USERNAME, CSI_PASSWORD, PROXY_URL], |lookup| {
-        let has_csi = CSI_USERNAME.has_parent(&lookup.block.json);
-        Ok(Credentials::Nutanix(NutanixCredentials {
-            user: user(lookup, USERNAME, PASSWORD)?,
-            csi_user: has_csi.then(|| user(lookup, CSI_USERNAME, CSI_PASSWORD)).transpose()?,
-            proxy_url: lookup.optional(PROXY_URL)?,
-        }))
-    });
+pub(super) const NUTANIX_FIELDS: &[Field] = &[USERNAME, PASSWORD, CSI_USERNAME, CSI_PASSWORD, PROXY_URL];
+
+pub(super) fn nutanix(lookup: &Lookup<'_>) -> Result<NutanixCredentials> {
+    let has_csi = CSI_USERNAME.has_parent(lookup.block);
+    Ok(NutanixCredentials {
+        user: user(lookup, USERNAME, PASSWORD)?,
+        csi_user: if has_csi { Some(user(lookup, CSI_USERNAME, CSI_PASSWORD)?) } else { None },
+        proxy_url: lookup.optional(PROXY_URL)?,
+    })
+}
 
 /// OpenStack.
 #[derive(Clone, Debug)]
@@ -130,45 +132,49 @@ const DOMAIN: Field = field("/domain", "domain");
 const PROJECT: Field = Field { rule: Rule::Formerly("tenant"), ..field("/project", "project") };
 const PROJECT_ID: Field = Field { rule: Rule::Formerly("tenantID"), ..field("/projectID", "projectID") };
 
-pub(super) const OPENSTACK: Provider = Provider {
-    logins: &[
-        Login { keys: &[APPLICATION_ID.key, APPLICATION_SECRET.key], with: &[] },
-        Login { keys: &[TOKEN.key], with: &[DOMAIN.key] },
-        Login { keys: &[USERNAME.key, PASSWORD.key], with: &[DOMAIN.key] },
-    ],
-    needs_login: true,
-    ..Provider::new(
-        "openstack",
-        &[APPLICATION_ID, APPLICATION_SECRET, TOKEN, USERNAME, PASSWORD, DOMAIN, PROJECT, PROJECT_ID],
-        |lookup| openstack(lookup).map(Credentials::Openstack),
-    )
-};
+pub(super) const OPENSTACK_FIELDS: &[Field] =
+    &[APPLICATION_ID, APPLICATION_SECRET, TOKEN, USERNAME, PASSWORD, DOMAIN, PROJECT, PROJECT_ID];
+pub(super) const OPENSTACK_LOGINS: &[Login] = &[
+    Login { keys: &[APPLICATION_ID.key, APPLICATION_SECRET.key], shared_keys: &[] },
+    Login { keys: &[TOKEN.key], shared_keys: &[DOMAIN.key] },
+    Login { keys: &[USERNAME.key, PASSWORD.key], shared_keys: &[DOMAIN.key] },
+];
 
-fn openstack(lookup: &Lookup<'_>) -> Result<OpenstackCredentials> {
-    let filled = |value: SecretString| Some(value).filter(|value| !value.expose_secret().is_empty());
-    let scopeless =
-        |login, domain| Ok(OpenstackCredentials { login, domain, project: None, project_id: None });
+pub(super) fn openstack(lookup: &Lookup<'_>) -> Result<OpenstackCredentials> {
+    let without_project =
+        |login, domain| OpenstackCredentials { login, domain, project: None, project_id: None };
     let for_config = lookup.options.generated_config;
     if let Some(id) = lookup.optional(APPLICATION_ID)? {
-        let login =
-            OpenstackLogin::ApplicationCredential { id, secret: lookup.required(APPLICATION_SECRET)? };
-        return scopeless(login, if for_config { filled(lookup.required(DOMAIN)?) } else { None });
+        let secret = lookup.required(APPLICATION_SECRET)?;
+        let domain = if for_config { non_empty(lookup.required(DOMAIN)?) } else { None };
+        return Ok(without_project(OpenstackLogin::ApplicationCredential { id, secret }, domain));
     }
-    let domain = filled(lookup.required(DOMAIN)?);
-    let token = match (for_config, TOKEN.is_flagged_on(&lookup.block.json)) {
-        (true, _) => None,
-        (false, true) => lookup.inline(TOKEN),
-        (false, false) => lookup.stored(TOKEN)?,
+    let domain = non_empty(lookup.required(DOMAIN)?);
+    let token = if for_config {
+        None
+    } else if TOKEN.is_flagged_on(lookup.block) {
+        lookup.inline(TOKEN)
+    } else {
+        lookup.stored(TOKEN)?
     };
     if let Some(token) = token {
-        return scopeless(OpenstackLogin::Token(token), domain);
+        return Ok(without_project(OpenstackLogin::Token(token), domain));
     }
-    let scope = |field| match lookup.block.reference {
-        Some(_) => lookup.required(field).map(filled),
+    let project_field = |field| match lookup.reference {
+        Some(_) => lookup.required(field).map(non_empty),
         None => Ok(lookup.inline(field)),
     };
     let login = OpenstackLogin::Password(user(lookup, USERNAME, PASSWORD)?);
-    Ok(OpenstackCredentials { login, domain, project: scope(PROJECT)?, project_id: scope(PROJECT_ID)? })
+    Ok(OpenstackCredentials {
+        login,
+        domain,
+        project: project_field(PROJECT)?,
+        project_id: project_field(PROJECT_ID)?,
+    })
+}
+
+fn non_empty(value: SecretString) -> Option<SecretString> {
+    if value.expose_secret().is_empty() { None } else { Some(value) }
 }
 
 /// vSphere.
@@ -182,33 +188,49 @@ pub struct VsphereCredentials {
 const MANAGER_USERNAME: Field = field("/infraManagementUser/username", "infraManagementUserUsername");
 const MANAGER_PASSWORD: Field = field("/infraManagementUser/password", "infraManagementUserPassword");
 
-pub(super) const VSPHERE: Provider =
-    Provider::new("vsphere", &[USERNAME, PASSWORD, MANAGER_USERNAME, MANAGER_PASSWORD], |lookup| {
-        vsphere(lookup).map(|user| Credentials::Vsphere(VsphereCredentials { user }))
-    });
+pub(super) const VSPHERE_FIELDS: &[Field] = &[USERNAME, PASSWORD, MANAGER_USERNAME, MANAGER_PASSWORD];
 
-fn vsphere(lookup: &Lookup<'_>) -> Result<UserPassword> {
-    let for_config = lookup.options.generated_config;
-    let datacenter = lookup.options.datacenter.as_ref().filter(|_| !for_config);
-    if let Some(block) = datacenter.and_then(|datacenter| datacenter.spec.extra.get("vsphere"))
-        && let (Some(username), Some(password)) = (MANAGER_USERNAME.text(block), MANAGER_PASSWORD.text(block))
+pub(super) fn vsphere(lookup: &Lookup<'_>) -> Result<VsphereCredentials> {
+    if !lookup.options.generated_config
+        && let Some(user) = datacenter_manager(lookup)
     {
-        return Ok(UserPassword { username: username.into(), password: password.into() });
+        return Ok(VsphereCredentials { user });
     }
-    let pick = |ordinary: Field, manager: Field| {
-        let (inline, stored) = (false, true);
-        let order = if for_config {
-            [(ordinary, inline), (ordinary, stored), (manager, inline), (manager, stored)]
-        } else {
-            [(manager, inline), (ordinary, inline), (manager, stored), (ordinary, stored)]
-        };
-        let mut found = order.into_iter().filter_map(|(field, is_stored)| {
-            if is_stored { lookup.stored(field).transpose() } else { lookup.inline(field).map(Ok) }
-        });
-        found.next().unwrap_or_else(|| Err(lookup.missing(ordinary)))
-    };
-    Ok(UserPassword {
-        username: pick(USERNAME, MANAGER_USERNAME)?,
-        password: pick(PASSWORD, MANAGER_PASSWORD)?,
+    let username = vsphere_value(lookup, USERNAME, MANAGER_USERNAME)?;
+    let password = vsphere_value(lookup, PASSWORD, MANAGER_PASSWORD)?;
+    Ok(VsphereCredentials { user: UserPassword { username, password } })
+}
+
+/// The datacenter's own management user, if it has a complete one.
+fn datacenter_manager(lookup: &Lookup<'_>) -> Option<UserPassword> {
+    let block = lookup.options.datacenter.as_ref()?.spec.extra.get("vsphere")?;
+    Some(UserPassword {
+        username: MANAGER_USERNAME.text(block)?.into(),
+        password: MANAGER_PASSWORD.text(block)?.into(),
     })
+}
+
+/// The first value that is set, of the ordinary user's and the management user's.
+fn vsphere_value(lookup: &Lookup<'_>, ordinary: Field, manager: Field) -> Result<SecretString> {
+    enum Place {
+        Inline(Field),
+        Stored(Field),
+    }
+    use Place::{Inline, Stored};
+
+    let order = if lookup.options.generated_config {
+        [Inline(ordinary), Stored(ordinary), Inline(manager), Stored(manager)]
+    } else {
+        [Inline(manager), Inline(ordinary), Stored(manager), Stored(ordinary)]
+    };
+    for place in order {
+        let value = match place {
+            Inline(field) => lookup.inline(field),
+            Stored(field) => lookup.stored(field)?,
+        };
+        if let Some(value) = value {
+            return Ok(value);
+        }
+    }
+    Err(lookup.missing(ordinary))
 }

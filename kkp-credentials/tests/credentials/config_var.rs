@@ -1,3 +1,5 @@
+//! Settings that are a value or a reference: their JSON forms and their resolution.
+
 use std::time::Duration;
 
 use kkp_core::Environment;

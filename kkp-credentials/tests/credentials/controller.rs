@@ -1,3 +1,5 @@
+//! The credentials controller on a real API server.
+
 use k8s_openapi::api::events::v1::Event;
 use kkp_core::cluster::CloudSpec;
 use kkp_credentials::{Cluster, FINALIZER, MIRROR_NAME};

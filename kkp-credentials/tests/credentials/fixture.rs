@@ -1,3 +1,5 @@
+//! The Clusters, Secrets and servers that the tests share.
+
 use k8s_openapi::api::core::v1::Secret;
 use kkp_core::cluster::CloudSpec;
 use kkp_core::runtime::{ControllerOptions, Readiness};

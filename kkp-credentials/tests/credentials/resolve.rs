@@ -1,3 +1,5 @@
+//! Resolving each provider's credentials.
+
 use k8s_openapi::api::core::v1::Secret;
 use kkp_core::cluster::CloudSpec;
 use kkp_credentials::providers::{

@@ -1,3 +1,5 @@
+//! The manager's steps on a real API server.
+
 use kkp_core::Outcome;
 use kkp_testkit::{Fault, Request, Rule, Verb};
 use kube::ResourceExt;

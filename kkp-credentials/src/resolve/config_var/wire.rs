@@ -6,7 +6,7 @@ use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Value, json};
 
-use super::{ConfigVar, ConfigVarBool, ConfigVarString, KeyRef};
+use super::setting::{ConfigVar, ConfigVarBool, ConfigVarString, KeyRef};
 
 type Parsed<T> = Result<T, &'static str>;
 
@@ -20,19 +20,24 @@ fn reference(value: &Value) -> Parsed<Option<KeyRef>> {
     if !value.is_object() && !value.is_null() {
         return Err("a reference must be an object with namespace, name and key");
     }
-    Ok(Some(KeyRef::new(part("namespace")?, part("name")?, part("key")?))
-        .filter(|parsed| *parsed != KeyRef::default()))
+    let parsed = KeyRef::new(part("namespace")?, part("name")?, part("key")?);
+    Ok(if parsed == KeyRef::default() { None } else { Some(parsed) })
 }
 
 fn read<T: Default>(json: &Value, value: T) -> Parsed<ConfigVar<T>> {
-    let (secret, config_map) = (member(json, "secretKeyRef"), member(json, "configMapKeyRef"));
-    Ok(ConfigVar { value, secret_key_ref: reference(secret)?, config_map_key_ref: reference(config_map)? })
+    Ok(ConfigVar {
+        value,
+        secret_key_ref: reference(member(json, "secretKeyRef"))?,
+        config_map_key_ref: reference(member(json, "configMapKeyRef"))?,
+    })
 }
 
+/// The bare value if there is no reference, else the long form.
 fn write<T>(var: &ConfigVar<T>, value: Value) -> Value {
     let references = [("secretKeyRef", &var.secret_key_ref), ("configMapKeyRef", &var.config_map_key_ref)];
     let mut long = json!({});
-    for (field, to) in references.iter().filter_map(|(field, to)| Some((field, to.as_ref()?))) {
+    for (field, to) in references {
+        let Some(to) = to else { continue };
         for (part, text) in [("namespace", &to.namespace), ("name", &to.name), ("key", &to.key)] {
             if !text.is_empty() {
                 long[field][part] = text.as_str().into();

@@ -2,39 +2,48 @@
 
 use std::cell::Cell;
 
+use kkp_core::cluster::CredentialsReference;
 use kkp_core::{Error, Result};
 use secrecy::SecretString;
+use serde_json::Value;
 
-use crate::table::{Block, Field, Rule};
-use crate::{ResolveOptions, SecretData};
+use super::field::{Field, Rule};
+use super::options::ResolveOptions;
+use crate::source::data::SecretData;
 
+/// The places that one Cluster's credentials can be in.
 pub(crate) struct Lookup<'a> {
-    pub(crate) block: &'a Block,
-    pub(crate) options: &'a ResolveOptions,
-    secret: Option<&'a SecretData>,
-    /// Whether the result depends on the Secret. If not, it is never read.
-    pub(crate) asked_secret: Cell<bool>,
+    /// The provider's key in `spec.cloud`.
+    pub(super) provider_key: &'static str,
+    /// The JSON under that key.
+    pub(super) block: &'a Value,
+    pub(super) reference: Option<&'a CredentialsReference>,
+    pub(super) secret: Option<&'a SecretData>,
+    pub(super) options: &'a ResolveOptions,
+    pub(super) asked_secret: Cell<bool>,
 }
 
-impl<'a> Lookup<'a> {
-    pub(crate) fn new(block: &'a Block, options: &'a ResolveOptions, secret: Option<&'a SecretData>) -> Self {
-        Self { block, options, secret, asked_secret: Cell::new(false) }
+impl Lookup<'_> {
+    /// Whether any result so far depends on the Secret. If none does, the Secret need not be read.
+    pub(crate) fn asked_secret(&self) -> bool {
+        self.asked_secret.get()
     }
 
     pub(crate) fn inline(&self, field: Field) -> Option<SecretString> {
-        field.inline(&self.block.json).map(SecretString::from)
+        field.inline(self.block).map(SecretString::from)
     }
 
     /// The stored value, which may be empty.
     fn stored_value(&self, field: Field) -> Result<Option<String>> {
         self.asked_secret.set(true);
         let Some(secret) = self.secret else { return Ok(None) };
-        match (secret.text(field.key)?, field.rule) {
-            (value, Rule::Formerly(old)) if value.as_ref().is_none_or(String::is_empty) => {
-                Ok(secret.text(old)?.or(value))
-            }
-            (value, _) => Ok(value),
+        let value = secret.text(field.key)?;
+        if let Rule::Formerly(old_key) = field.rule
+            && value.as_ref().is_none_or(String::is_empty)
+        {
+            return Ok(secret.text(old_key)?.or(value));
         }
+        Ok(value)
     }
 
     pub(crate) fn stored(&self, field: Field) -> Result<Option<SecretString>> {
@@ -42,7 +51,10 @@ impl<'a> Lookup<'a> {
     }
 
     pub(crate) fn optional(&self, field: Field) -> Result<Option<SecretString>> {
-        self.inline(field).map_or_else(|| self.stored(field), |value| Ok(Some(value)))
+        match self.inline(field) {
+            Some(value) => Ok(Some(value)),
+            None => self.stored(field),
+        }
     }
 
     /// A key that exists with an empty value is found.
@@ -54,8 +66,8 @@ impl<'a> Lookup<'a> {
     }
 
     pub(crate) fn missing(&self, field: Field) -> Error {
-        let path = format!("spec.cloud.{}{}", self.block.provider.key, field.path());
-        Error::invalid(match &self.block.reference {
+        let path = format!("spec.cloud.{}{}", self.provider_key, field.path());
+        Error::invalid(match self.reference {
             Some(to) => {
                 format!("{path} is empty, and Secret {}/{} has no key {:?}", to.namespace, to.name, field.key)
             }

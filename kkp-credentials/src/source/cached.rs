@@ -1,3 +1,5 @@
+//! A source of Secrets that reads from reflector stores.
+
 use std::collections::BTreeMap;
 use std::fmt;
 
@@ -8,7 +10,8 @@ use kkp_core::{Error, ErrorKind, Result};
 use kube::Resource;
 use kube::runtime::reflector::{ObjectRef, Store};
 
-use crate::{SecretData, SecretSource};
+use super::data::SecretData;
+use super::secret_source::SecretSource;
 
 /// A source that answers from reflector stores that you keep running, and makes no request.
 ///

@@ -1,3 +1,5 @@
+//! The namespaces that a Cluster's `credentialsReference` may point into.
+
 use std::collections::BTreeSet;
 
 use kkp_core::cluster::CredentialsReference;
@@ -53,10 +55,9 @@ impl CredentialNamespaces {
         self.allowed.as_ref().is_none_or(|allowed| allowed.contains(namespace))
     }
 
-    pub(crate) fn check(
-        &self,
-        CredentialsReference { namespace, name, .. }: &CredentialsReference,
-    ) -> Result<()> {
+    /// Refuses a reference that is incomplete, or that points outside the allowed namespaces.
+    pub(crate) fn check(&self, reference: &CredentialsReference) -> Result<()> {
+        let CredentialsReference { namespace, name, .. } = reference;
         if name.is_empty() || namespace.is_empty() {
             let part = if name.is_empty() { "name" } else { "namespace" };
             return Err(Error::invalid(format!("credentialsReference has no {part}")));
@@ -70,5 +71,27 @@ impl CredentialNamespaces {
             self.home
         );
         Err(Error::new(ErrorKind::Denied, message))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reference_must_be_complete_and_in_an_allowed_namespace() {
+        let default = CredentialNamespaces::default;
+        for (namespaces, namespace, name, expected) in [
+            (default(), "kubermatic", "keys", Ok(())),
+            (default(), "team", "keys", Err(ErrorKind::Denied)),
+            (default().allow("team"), "team", "keys", Ok(())),
+            (default().allow_any().allow("team"), "other", "keys", Ok(())),
+            (CredentialNamespaces::new("team"), "kubermatic", "keys", Err(ErrorKind::Denied)),
+            (default().allow_any(), "", "keys", Err(ErrorKind::Invalid)),
+            (default(), "kubermatic", "", Err(ErrorKind::Invalid)),
+        ] {
+            let outcome = namespaces.check(&CredentialsReference::new(namespace, name));
+            assert_eq!(outcome.map_err(|error| error.kind()), expected, "{namespace}/{name}");
+        }
     }
 }

@@ -1,0 +1,88 @@
+//! The manager's settings, and the reads that its steps share.
+
+use std::fmt;
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::Secret;
+use kkp_core::__private::api::ConflictRetries;
+use kkp_core::cluster::CredentialsReference;
+use kkp_core::{Cluster, Error, ErrorKind, KubeUpdater, Result, Updater};
+use kube::{Client, ResourceExt};
+
+use crate::source::namespaces::CredentialNamespaces;
+use crate::source::secret_source::read;
+
+/// KKP's finalizer that keeps a Cluster until its credential Secret is deleted.
+pub const FINALIZER: &str = "kubermatic.k8c.io/cleanup-credentials-secrets";
+/// The name of the copy of a Cluster's credentials in its own namespace.
+pub const MIRROR_NAME: &str = "cloud-credentials";
+
+/// When to look again at something that a step waits for.
+pub(super) const RECHECK: Duration = Duration::from_secs(5);
+/// How often a step starts again after another writer came in between.
+pub(super) const RETRIES: ConflictRetries = ConflictRetries::at_most(4);
+
+/// Moves inline credentials into Secrets, mirrors them and cleans up: the controller's steps, for use
+/// in a controller of your own. Each may be repeated, interrupted, or run beside KKP.
+///
+/// The steps do not look at `spec.pause` or the `worker-name` label.
+///
+/// ```no_run
+/// use kkp_credentials::{Cluster, CredentialsManager, Progress, Result, kube};
+///
+/// async fn reconcile(seed: kube::Client, cluster: &Cluster) -> Result<()> {
+///     let manager = CredentialsManager::new(seed);
+///     let migrated = manager.migrate(cluster).await?;
+///     if let Progress::Waiting { on, .. } = manager.mirror(&migrated.cluster).await? {
+///         println!("waiting for {on}");
+///     }
+///     Ok(())
+/// }
+/// ```
+///
+/// # Errors
+///
+/// - `Invalid`: the Cluster is malformed, has no complete login, or lacks the `project-id` label.
+/// - `NotFound`: the referenced Secret, or the Cluster, does not exist.
+/// - `Denied`: the reference points outside the [`CredentialNamespaces`], or RBAC forbids a request.
+/// - `Conflict` or `AlreadyExists`: other writers kept coming in between. Run the step again.
+#[derive(Clone)]
+pub struct CredentialsManager {
+    pub(crate) client: Client,
+    pub(crate) namespaces: CredentialNamespaces,
+}
+
+impl CredentialsManager {
+    /// A manager for the seed cluster of this client, with Secrets in `kubermatic`.
+    pub fn new(client: Client) -> Self {
+        Self { client, namespaces: CredentialNamespaces::default() }
+    }
+
+    /// Sets where Secrets are kept and where references may point.
+    #[must_use]
+    pub fn with_namespaces(mut self, namespaces: CredentialNamespaces) -> Self {
+        self.namespaces = namespaces;
+        self
+    }
+
+    /// Reads a Secret that a Cluster refers to, if its namespace is allowed.
+    pub(super) async fn read_secret(&self, to: &CredentialsReference) -> Result<Option<Secret>> {
+        self.namespaces.check(to)?;
+        read(&self.client, &to.namespace, &to.name).await
+    }
+
+    pub(crate) async fn reread(&self, cluster: &Cluster) -> Result<Cluster> {
+        let updater: &dyn Updater<Cluster> = &KubeUpdater::new(self.client.clone());
+        updater.refresh(cluster).await
+    }
+}
+
+pub(super) fn cluster_changed(cluster: &Cluster) -> Error {
+    Error::new(ErrorKind::Conflict, format!("Cluster {} changed since it was read", cluster.name_any()))
+}
+
+impl fmt::Debug for CredentialsManager {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("CredentialsManager").field("namespaces", &self.namespaces).finish_non_exhaustive()
+    }
+}

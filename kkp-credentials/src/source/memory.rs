@@ -1,0 +1,64 @@
+//! A source of Secrets that needs no cluster.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+
+use async_trait::async_trait;
+use kkp_core::__private::sync::lock;
+use kkp_core::Result;
+
+use super::data::SecretData;
+use super::secret_source::SecretSource;
+
+type ByNamespaceAndName<T> = Arc<Mutex<BTreeMap<(String, String), T>>>;
+
+/// Secrets and `ConfigMap`s in memory, for tests and for tools without a cluster. Clones share them.
+#[derive(Clone, Debug, Default)]
+pub struct MemorySecrets {
+    secrets: ByNamespaceAndName<SecretData>,
+    config_maps: ByNamespaceAndName<BTreeMap<String, String>>,
+}
+
+impl MemorySecrets {
+    /// An empty source.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds or replaces a Secret.
+    pub fn insert<K: Into<String>, V: Into<Vec<u8>>>(
+        &self,
+        namespace: &str,
+        name: &str,
+        data: impl IntoIterator<Item = (K, V)>,
+    ) {
+        lock(&self.secrets).insert((namespace.into(), name.into()), data.into_iter().collect());
+    }
+
+    /// Adds or replaces a `ConfigMap`.
+    pub fn insert_config_map<K: Into<String>, V: Into<String>>(
+        &self,
+        namespace: &str,
+        name: &str,
+        data: impl IntoIterator<Item = (K, V)>,
+    ) {
+        let data = data.into_iter().map(|(key, value)| (key.into(), value.into())).collect();
+        lock(&self.config_maps).insert((namespace.into(), name.into()), data);
+    }
+
+    /// Removes a Secret.
+    pub fn remove(&self, namespace: &str, name: &str) {
+        lock(&self.secrets).remove(&(namespace.into(), name.into()));
+    }
+}
+
+#[async_trait]
+impl SecretSource for MemorySecrets {
+    async fn secret(&self, namespace: &str, name: &str) -> Result<Option<SecretData>> {
+        Ok(lock(&self.secrets).get(&(namespace.into(), name.into())).cloned())
+    }
+
+    async fn config_map(&self, namespace: &str, name: &str) -> Result<Option<BTreeMap<String, String>>> {
+        Ok(lock(&self.config_maps).get(&(namespace.into(), name.into())).cloned())
+    }
+}

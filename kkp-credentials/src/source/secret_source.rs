@@ -1,0 +1,67 @@
+//! The trait that reads Secrets and ConfigMaps, and its implementation that asks the API server.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use kkp_core::__private::api::call;
+use kkp_core::__private::error::found;
+use kkp_core::__private::syntax::names;
+use kkp_core::{Error, ErrorKind, Result};
+use kube::{Api, Client};
+
+use super::data::SecretData;
+
+/// Reads Secrets. [`kube::Client`] is the source that asks the API server each time.
+#[async_trait]
+pub trait SecretSource: Send + Sync {
+    /// A Secret's data, or `None` if there is no such Secret.
+    async fn secret(&self, namespace: &str, name: &str) -> Result<Option<SecretData>>;
+
+    /// A `ConfigMap`'s `data`, or `None` if there is no such `ConfigMap`. Only
+    /// [`config_var`](crate::config_var) references ask for one. By default this is unsupported.
+    async fn config_map(&self, namespace: &str, name: &str) -> Result<Option<BTreeMap<String, String>>> {
+        let message = format!("cannot read ConfigMap {namespace}/{name}: the source has only Secrets");
+        Err(Error::new(ErrorKind::Unsupported, message))
+    }
+}
+
+pub(crate) fn secret_not_found(namespace: &str, name: &str) -> Error {
+    Error::new(ErrorKind::NotFound, format!("Secret {namespace}/{name} does not exist"))
+}
+
+pub(crate) async fn read<K>(client: &Client, namespace: &str, name: &str) -> Result<Option<K>>
+where
+    K: kube::Resource<DynamicType = (), Scope = k8s_openapi::NamespaceResourceScope>,
+    K: Clone + fmt::Debug + serde::de::DeserializeOwned,
+{
+    let kind = K::kind(&());
+    names::check_namespace(namespace)?;
+    names::check_name(&kind, name)?;
+    let api = Api::namespaced(client.clone(), namespace);
+    found(call(format!("read {kind} {namespace}/{name}"), api.get(name)).await)
+}
+
+#[async_trait]
+impl SecretSource for Client {
+    async fn secret(&self, namespace: &str, name: &str) -> Result<Option<SecretData>> {
+        Ok(read::<Secret>(self, namespace, name).await?.as_ref().map(SecretData::from))
+    }
+
+    async fn config_map(&self, namespace: &str, name: &str) -> Result<Option<BTreeMap<String, String>>> {
+        Ok(read::<ConfigMap>(self, namespace, name).await?.map(|map| map.data.unwrap_or_default()))
+    }
+}
+
+#[async_trait]
+impl<S: SecretSource + ?Sized> SecretSource for Arc<S> {
+    async fn secret(&self, namespace: &str, name: &str) -> Result<Option<SecretData>> {
+        S::secret(self, namespace, name).await
+    }
+
+    async fn config_map(&self, namespace: &str, name: &str) -> Result<Option<BTreeMap<String, String>>> {
+        S::config_map(self, namespace, name).await
+    }
+}
