@@ -1,3 +1,5 @@
+//! The kit's one error: a message for whoever reads the failed test.
+
 use std::fmt;
 
 /// The result of a test-kit call.

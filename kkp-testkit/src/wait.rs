@@ -1,6 +1,8 @@
+//! Waiting for a condition, with a deadline.
+
 use std::time::Duration;
 
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 const PATIENCE: Duration = Duration::from_secs(90);
 

@@ -6,10 +6,55 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use super::{AnexiaSimulator as Sim, EngineTiming, SimulatedVm};
+use super::catalog::VLAN;
 
+/// A time that no test outlasts.
 const NEVER: Duration = Duration::from_secs(1 << 30);
 
+/// How long things take in the simulator. A change applies to what starts after it.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct EngineTiming {
+    /// How long a task runs (100 ms).
+    pub task: Duration,
+    /// How long after its order a VM appears in searches (50 ms).
+    pub search_lag: Duration,
+    /// How long after its task a VM shows its addresses (50 ms).
+    pub address_lag: Duration,
+    /// The longest that a reservation lasts, whatever was asked for (30 min).
+    pub reservation: Duration,
+}
+
+impl Default for EngineTiming {
+    fn default() -> Self {
+        let lag = Duration::from_millis(50);
+        Self { task: lag * 2, search_lag: lag, address_lag: lag, reservation: Duration::from_secs(1800) }
+    }
+}
+
+/// A VM that exists in the simulator, or is being built or deleted.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct SimulatedVm {
+    /// Its identifier.
+    pub id: String,
+    /// `<customer number>-<hostname>`.
+    pub name: String,
+    /// The addresses that it was ordered with.
+    pub addresses: Vec<IpAddr>,
+    /// The body of its provision request.
+    pub request: Value,
+    /// The identifier of its template.
+    pub template: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum IpFamily {
+    V4,
+    V6,
+}
+
+/// How a task will end.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) enum Fate {
     #[default]
@@ -18,8 +63,9 @@ pub(super) enum Fate {
     FailsLeavingVm,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Task {
+    id: String,
     pub(super) vm: String,
     pub(super) ends: Instant,
     pub(super) fate: Fate,
@@ -28,11 +74,15 @@ pub(super) struct Task {
 #[derive(Debug)]
 pub(super) struct Vm {
     pub(super) shown: SimulatedVm,
+    /// When it appears in searches.
     pub(super) searchable: Instant,
+    /// When it has its disks and interfaces.
     pub(super) built: Instant,
+    /// When it shows its addresses.
     pub(super) addressed: Instant,
     /// While a deletion runs, the VM can be searched for but not read.
     pub(super) deleting_until: Option<Instant>,
+    /// When it ceases to exist.
     pub(super) gone: Option<Instant>,
     pub(super) powered: bool,
 }
@@ -41,6 +91,7 @@ pub(super) struct Vm {
 pub(super) struct Reservation {
     pub(super) ip: IpAddr,
     pub(super) lapses: Instant,
+    /// How many reservations were made before it.
     serial: usize,
 }
 
@@ -57,6 +108,10 @@ pub(super) struct World {
 }
 
 impl Vm {
+    pub(super) fn is_on(&self) -> bool {
+        self.powered && self.built <= Instant::now()
+    }
+
     pub(super) fn exists(&self) -> bool {
         self.gone.is_none_or(|gone| Instant::now() < gone)
     }
@@ -76,7 +131,7 @@ impl World {
         }
     }
 
-    fn id(&mut self) -> String {
+    fn next_id(&mut self) -> String {
         self.ids += 1;
         format!("{:032x}", self.ids)
     }
@@ -92,7 +147,7 @@ impl World {
     }
 
     /// The free addresses of a prefix, as they were after the first `known` reservations.
-    pub(super) fn free(&self, is_v6: bool, known: usize) -> impl Iterator<Item = IpAddr> + use<> {
+    pub(super) fn free(&self, family: IpFamily, known: usize) -> impl Iterator<Item = IpAddr> + use<> {
         let reserved = self
             .addresses
             .values()
@@ -100,26 +155,36 @@ impl World {
             .map(|held| held.ip);
         let taken: HashSet<_> =
             reserved.chain(self.live_vms().flat_map(|vm| vm.shown.addresses.iter().copied())).collect();
-        let nth = move |host: u16| match (is_v6, host.to_be_bytes()) {
-            (true, _) => IpAddr::from(Ipv6Addr::new(0x2001, 0xdb8, 0, 0, 0, 0, 0, host)),
-            (false, [high, low]) => Ipv4Addr::new(10, 20, high, low).into(),
+        let nth = move |host: u16| match family {
+            IpFamily::V6 => IpAddr::from(Ipv6Addr::new(0x2001, 0xdb8, 0, 0, 0, 0, 0, host)),
+            IpFamily::V4 => {
+                let [high, low] = host.to_be_bytes();
+                IpAddr::from(Ipv4Addr::new(10, 20, high, low))
+            }
         };
         (2..self.pool_size.saturating_add(2)).map(nth).filter(move |ip| !taken.contains(ip))
     }
 
     pub(super) fn reserve(&mut self, ip: IpAddr, period: Duration) -> String {
-        let (id, lapses) = (self.id(), Instant::now() + period.min(self.timing.reservation));
+        let id = self.next_id();
+        let lapses = Instant::now() + period.min(self.timing.reservation);
         self.addresses.insert(id.clone(), Reservation { ip, lapses, serial: self.reservations_made });
         self.reservations_made += 1;
         id
     }
 
-    fn start_task(&mut self, vm: &str, takes: Duration) -> (String, Instant, Fate) {
-        let (id, ends, fate) = (self.id(), Instant::now() + takes, std::mem::take(&mut self.next_task));
-        self.tasks.insert(id.clone(), Task { vm: vm.into(), ends, fate });
-        (id, ends, fate)
+    fn start_task(&mut self, vm: &str, takes: Duration) -> Task {
+        let task = Task {
+            id: self.next_id(),
+            vm: vm.into(),
+            ends: Instant::now() + takes,
+            fate: std::mem::take(&mut self.next_task),
+        };
+        self.tasks.insert(task.id.clone(), task.clone());
+        task
     }
 
+    /// Starts to build a VM, and returns the task's identifier.
     pub(super) fn provision(&mut self, template: &str, request: &Value) -> String {
         let nics = || request["network"].as_array().into_iter().flatten();
         let addresses: Vec<IpAddr> = nics()
@@ -129,27 +194,30 @@ impl World {
         let is_reserved =
             |ip: &IpAddr| self.addresses.values().any(|held| held.ip == *ip && Instant::now() < held.lapses);
         let completes = addresses.iter().all(is_reserved) && nics().all(|nic| nic["nic_type"] == "virtio");
-        let (id, name) = (self.id(), format!("123456-{}", request["hostname"].as_str().unwrap_or_default()));
-        let (task, ends, fate) = self.start_task(&id, if completes { self.timing.task } else { NEVER });
-        let built = if fate == Fate::Succeeds { ends } else { ends + NEVER };
+        let id = self.next_id();
+        let name = format!("123456-{}", request["hostname"].as_str().unwrap_or_default());
+        let task = self.start_task(&id, if completes { self.timing.task } else { NEVER });
+        let built = if task.fate == Fate::Succeeds { task.ends } else { task.ends + NEVER };
         self.vms.push(Vm {
             shown: SimulatedVm { id, name, addresses, request: request.clone(), template: template.into() },
             searchable: Instant::now() + self.timing.search_lag,
             built,
             addressed: built + self.timing.address_lag,
             deleting_until: None,
-            gone: (fate == Fate::Fails).then_some(ends),
+            gone: (task.fate == Fate::Fails).then_some(task.ends),
             powered: true,
         });
-        task
+        task.id
     }
 
+    /// Starts to delete a VM, if it can be read, and returns the task's identifier.
     pub(super) fn deprovision(&mut self, id: &str, is_delayed: bool) -> Option<String> {
         self.readable_vm(id)?;
-        let (task, ends, fate) = self.start_task(id, if is_delayed { NEVER } else { self.timing.task });
+        let task = self.start_task(id, if is_delayed { NEVER } else { self.timing.task });
         let vm = self.readable_vm(id)?;
-        (vm.deleting_until, vm.gone) = (Some(ends), (fate == Fate::Succeeds).then_some(ends));
-        Some(task)
+        vm.deleting_until = Some(task.ends);
+        vm.gone = (task.fate == Fate::Succeeds).then_some(task.ends);
+        Some(task.id)
     }
 
     pub(super) fn finish_tasks(&mut self) {
@@ -158,15 +226,17 @@ impl World {
             [Some(&mut vm.built), Some(&mut vm.addressed), vm.deleting_until.as_mut(), vm.gone.as_mut()]
         });
         for time in of_vms.flatten().chain(self.tasks.values_mut().map(|task| &mut task.ends)) {
-            if *time < now + NEVER / 2 {
+            let is_never = *time >= now + NEVER / 2;
+            if !is_never {
                 *time = now.min(*time);
             }
         }
     }
 
     pub(super) fn add_foreign_vm(&mut self, name: &str, addresses: &[IpAddr]) -> String {
-        let (id, now, request) =
-            (self.id(), Instant::now(), json!({"network": [{"vlan": Sim::VLAN, "ips": addresses}]}));
+        let id = self.next_id();
+        let now = Instant::now();
+        let request = json!({"network": [{"vlan": VLAN, "ips": addresses}]});
         let shown = SimulatedVm {
             id: id.clone(),
             name: name.into(),

@@ -5,8 +5,7 @@ use std::net::SocketAddr;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 
-use crate::Result;
-use crate::error::Context;
+use crate::error::{Context, Result};
 
 /// Dropping it closes the port and every connection.
 #[derive(Debug)]

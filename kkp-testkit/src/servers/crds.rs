@@ -1,3 +1,5 @@
+//! The custom resource definitions that a control plane can install.
+
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -6,8 +8,8 @@ use kube::api::{Patch, PatchParams};
 use kube::{Api, Client};
 use serde_json::{Value, json};
 
-use crate::error::Context;
-use crate::{Result, eventually};
+use crate::error::{Context, Result};
+use crate::wait::eventually;
 
 /// A set of custom resource definitions.
 ///
@@ -33,7 +35,7 @@ pub fn conformance_dir() -> Option<PathBuf> {
     std::env::var_os("KKP_CONFORMANCE_DIR").filter(|dir| !dir.is_empty()).map(PathBuf::from)
 }
 
-fn definition(group: &str, version: &str, kind: &str, scope: &str, status: bool) -> Value {
+fn definition(group: &str, version: &str, kind: &str, scope: &str, subresources: &Value) -> Value {
     let plural = format!("{}s", kind.to_lowercase());
     json!({
         "apiVersion": "apiextensions.k8s.io/v1",
@@ -50,7 +52,7 @@ fn definition(group: &str, version: &str, kind: &str, scope: &str, status: bool)
                 "name": version,
                 "served": true,
                 "storage": true,
-                "subresources": if status { json!({"status": {}}) } else { json!({}) },
+                "subresources": subresources,
                 "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}},
             }],
         },
@@ -59,11 +61,12 @@ fn definition(group: &str, version: &str, kind: &str, scope: &str, status: bool)
 
 impl Crds {
     fn bundled(self) -> Vec<Value> {
-        let plain = |group, version, kind| definition(group, version, kind, "Namespaced", false);
+        let plain = |group, version, kind| definition(group, version, kind, "Namespaced", &json!({}));
+        let status = json!({"status": {}});
         match self {
             Self::Kkp | Self::Kkp2022 => vec![
-                definition("kubermatic.k8c.io", "v1", "Cluster", "Cluster", true),
-                definition("kubermatic.k8c.io", "v1", "Seed", "Namespaced", true),
+                definition("kubermatic.k8c.io", "v1", "Cluster", "Cluster", &status),
+                definition("kubermatic.k8c.io", "v1", "Seed", "Namespaced", &status),
             ],
             Self::Kubevirt => vec![
                 plain("cdi.kubevirt.io", "v1beta1", "DataVolume"),
@@ -91,10 +94,8 @@ impl Crds {
         for entry in fs::read_dir(&dir).to(&action)? {
             let path = entry.to(&action)?.path();
             if path.extension().is_some_and(|extension| extension == "yaml") {
-                found.extend(
-                    serde_saphyr::from_multiple::<Value>(&fs::read_to_string(path).to(&action)?)
-                        .to(&action)?,
-                );
+                let text = fs::read_to_string(path).to(&action)?;
+                found.extend(serde_saphyr::from_multiple::<Value>(&text).to(&action)?);
             }
         }
         Ok(found)
@@ -105,15 +106,18 @@ pub(crate) async fn install(client: Client, sets: &[Crds]) -> Result<()> {
     let api = Api::<CustomResourceDefinition>::all(client.clone());
     let mut collections = Vec::new();
     for set in sets {
-        for crd in conformance_dir().map_or_else(|| Ok(set.bundled()), |root| set.upstream(&root))? {
+        let crds = match conformance_dir() {
+            Some(root) => set.upstream(&root)?,
+            None => set.bundled(),
+        };
+        for crd in crds {
             let name = crd["metadata"]["name"].as_str().unwrap_or_default();
             let params = PatchParams::apply("kkp-testkit").force();
             let spec =
                 api.patch(name, &params, &Patch::Apply(&crd)).await.to(format!("install {name}"))?.spec;
-            let served = spec.versions.iter().filter(|version| version.served);
-            collections.extend(
-                served.map(|version| format!("/apis/{}/{}/{}", spec.group, version.name, spec.names.plural)),
-            );
+            for version in spec.versions.iter().filter(|version| version.served) {
+                collections.push(format!("/apis/{}/{}/{}", spec.group, version.name, spec.names.plural));
+            }
         }
     }
     for path in collections {

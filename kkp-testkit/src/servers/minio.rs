@@ -1,15 +1,26 @@
+//! A real S3 server.
+
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use url::Url;
 
-use crate::Result;
-use crate::assets::MINIO;
-use crate::error::Context;
-use crate::process::{Scratch, Server, despite_port_races, free_port};
+use super::process::{Scratch, Server, free_port, retry_on_port_conflict};
+use crate::assets::packages::MINIO;
+use crate::error::{Context, Result};
 
 const KMS_KEY: &str = "test-key:a2twLXRlc3RraXQtdGhyb3ctYXdheS1rbXMta2V5ISE=";
 
 /// A real MinIO server over plain HTTP, with one empty bucket.
+///
+/// ```no_run
+/// # async fn test() -> kkp_testkit::Result<()> {
+/// let minio = kkp_testkit::Minio::start().await?;
+/// let mut kops = std::process::Command::new("kops");
+/// kops.envs(minio.environment()).arg(format!("--state=s3://{}", kkp_testkit::Minio::BUCKET));
+/// # Ok(()) }
+/// ```
+///
+/// Starting fails if the binary is not found, or with the end of the server's log if it exits.
 #[derive(Debug)]
 pub struct Minio {
     _server: Server,
@@ -27,12 +38,12 @@ impl Minio {
 
     /// Starts a server without a KMS, which refuses server-side encryption.
     pub async fn start() -> Result<Self> {
-        despite_port_races(async || Self::launch(&[]).await).await
+        retry_on_port_conflict(async || Self::launch(&[]).await).await
     }
 
     /// Starts a server with a KMS key, which accepts server-side encryption.
     pub async fn start_with_kms() -> Result<Self> {
-        despite_port_races(async || Self::launch(&[("MINIO_KMS_SECRET_KEY", KMS_KEY)]).await).await
+        retry_on_port_conflict(async || Self::launch(&[("MINIO_KMS_SECRET_KEY", KMS_KEY)]).await).await
     }
 
     async fn launch(extra: &[(&str, &str)]) -> Result<Self> {

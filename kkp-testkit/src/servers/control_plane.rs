@@ -1,5 +1,7 @@
+//! A real Kubernetes control plane.
+
 use std::hash::{BuildHasher, RandomState};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use k8s_openapi::api::core::v1::{Namespace, ServiceAccount};
@@ -7,18 +9,32 @@ use kube::api::{ObjectMeta, Patch, PatchParams, PostParams};
 use kube::core::{ApiResource, DynamicObject, GroupVersionKind};
 use kube::{Api, Client};
 use serde_json::Value;
-
 use tokio::sync::OnceCell;
 
-use crate::assets::{ETCD, KUBERNETES};
-use crate::error::Context;
-use crate::process::{Scratch, Server, despite_port_races, free_port};
-use crate::tls::Authority;
-use crate::{Access, Crds, Error, Proxy, Result};
+use super::access::Access;
+use super::authority::Authority;
+use super::crds::{self, Crds};
+use super::kubectl;
+use super::process::{Scratch, Server, free_port, retry_on_port_conflict};
+use crate::assets::packages::{ETCD, KUBERNETES};
+use crate::error::{Context, Error, Result};
 
 /// A real etcd, kube-apiserver and kube-controller-manager, with RBAC on.
 ///
 /// The controller manager runs the namespace, service-account, token and garbage-collection controllers.
+///
+/// ```no_run
+/// use kkp_testkit::{ControlPlane, Crds};
+///
+/// # async fn test() -> kkp_testkit::Result<()> {
+/// let plane = ControlPlane::start().await?;
+/// plane.install(&[Crds::Kkp]).await?;
+/// plane.create_namespace("kubermatic").await?;
+/// let client = plane.client()?;
+/// # Ok(()) }
+/// ```
+///
+/// Starting fails if a binary is not found, or with the end of a server's log if that server exits.
 #[derive(Debug)]
 pub struct ControlPlane {
     // Dropped in this order: the servers before their folder.
@@ -26,15 +42,16 @@ pub struct ControlPlane {
     api_server: Option<Server>,
     _etcd: Server,
     dir: Scratch,
-    api_command: (PathBuf, Vec<String>),
-    authority: Authority,
+    api_binary: PathBuf,
+    api_flags: Vec<String>,
+    pub(crate) authority: Authority,
     access: Access,
 }
 
 impl ControlPlane {
     /// Starts a control plane of its own, in about five seconds. It has no CRDs until [`install`](Self::install).
     pub async fn start() -> Result<Self> {
-        despite_port_races(Self::launch).await
+        retry_on_port_conflict(Self::launch).await
     }
 
     /// The one control plane that this process's tests share, with all current CRDs installed.
@@ -49,66 +66,57 @@ impl ControlPlane {
     }
 
     async fn launch() -> Result<Self> {
-        let etcd = ETCD.binary("etcd").await?;
-        let api_server = KUBERNETES.binary("kube-apiserver").await?;
-        let manager = KUBERNETES.binary("kube-controller-manager").await?;
+        let etcd_binary = ETCD.binary("etcd").await?;
+        let api_binary = KUBERNETES.binary("kube-apiserver").await?;
+        let manager_binary = KUBERNETES.binary("kube-controller-manager").await?;
 
-        let (dir, authority) = (Scratch::new()?, Authority::new()?);
-        let (etcd_port, peer_port, port) = (free_port()?, free_port()?, free_port()?);
+        let dir = Scratch::new()?;
+        let authority = Authority::new()?;
+        let etcd_url = format!("http://127.0.0.1:{}", free_port()?);
+        let peer_url = format!("http://127.0.0.1:{}", free_port()?);
+        let port = free_port()?;
         let access = Access {
             url: format!("https://127.0.0.1:{port}").parse().to("form the server's URL")?,
             authority: authority.pem(),
             token: format!("admin-{:016x}", RandomState::new().hash_one(port)),
         };
-        let serving = authority.issue()?;
-        let signing = rcgen::KeyPair::generate().to("create the token signing key")?;
-        dir.write("ca.crt", &access.authority)?;
-        dir.write("tls.crt", &serving.certificate)?;
-        dir.write("tls.key", &serving.key)?;
-        dir.write("sa.key", &signing.serialize_pem())?;
-        dir.write("sa.pub", &signing.public_key_pem())?;
-        dir.write("tokens.csv", &format!("{},admin,admin,system:masters\n", access.token))?;
-        dir.write("kubeconfig", &access.kubeconfig())?;
+        write_credentials(&dir, &authority, &access)?;
 
-        let (etcd_url, peer_url) =
-            (format!("http://127.0.0.1:{etcd_port}"), format!("http://127.0.0.1:{peer_port}"));
-        let etcd_flags = flags(&format!(
-            "--data-dir=etcd --listen-client-urls={etcd_url} --advertise-client-urls={etcd_url} \
-             --listen-peer-urls={peer_url} --initial-advertise-peer-urls={peer_url} \
-             --initial-cluster=default={peer_url}"
-        ));
-        let etcd = Server::spawn(&etcd, &etcd_flags, &[], &dir)?;
+        let etcd = Server::spawn(&etcd_binary, &etcd_flags(&etcd_url, &peer_url), &[], &dir)?;
         let etcd = etcd.logged("ready to serve client requests").await?;
-
-        let api_flags = flags(&format!(
-            "--etcd-servers={etcd_url} --secure-port={port} --bind-address=127.0.0.1 \
-             --advertise-address=127.0.0.1 --endpoint-reconciler-type=none --tls-cert-file=tls.crt \
-             --tls-private-key-file=tls.key --client-ca-file=ca.crt --token-auth-file=tokens.csv \
-             --authorization-mode=RBAC --service-cluster-ip-range=10.96.0.0/24 \
-             --service-account-key-file=sa.pub --service-account-signing-key-file=sa.key \
-             --service-account-issuer=https://kubernetes.default.svc"
-        ));
-        let api_command = (api_server, api_flags);
-        let mut plane =
-            Self { manager: None, api_server: None, _etcd: etcd, dir, api_command, authority, access };
+        let api_flags = api_server_flags(&etcd_url, port);
+        let mut plane = Self {
+            manager: None,
+            api_server: None,
+            _etcd: etcd,
+            dir,
+            api_binary,
+            api_flags,
+            authority,
+            access,
+        };
         plane.restart().await?;
+        plane.manager = Some(plane.start_controller_manager(&manager_binary).await?);
+        Ok(plane)
+    }
 
+    /// It is ready once it has made the `default` ServiceAccount.
+    async fn start_controller_manager(&self, binary: &Path) -> Result<Server> {
         let manager_flags = flags(
             "--kubeconfig=kubeconfig --leader-elect=false --secure-port=0 --root-ca-file=ca.crt \
              --service-account-private-key-file=sa.key --kube-api-qps=1000 --kube-api-burst=1000 \
              --controllers=namespace,serviceaccount,serviceaccount-token,garbagecollector",
         );
-        let accounts = Api::<ServiceAccount>::namespaced(plane.client()?, "default");
-        let manager = Server::spawn(&manager, &manager_flags, &[], &plane.dir)?;
-        plane.manager = Some(manager.ready(async || accounts.get("default").await.is_ok()).await?);
-        Ok(plane)
+        let accounts = Api::<ServiceAccount>::namespaced(self.client()?, "default");
+        let manager = Server::spawn(binary, &manager_flags, &[], &self.dir)?;
+        manager.ready(async || accounts.get("default").await.is_ok()).await
     }
 
     /// Kills the API server and starts it again on the same port, with the same data.
     pub async fn restart(&mut self) -> Result<()> {
         self.api_server = None;
         let client = self.client()?;
-        let server = Server::spawn(&self.api_command.0, &self.api_command.1, &[], &self.dir)?;
+        let server = Server::spawn(&self.api_binary, &self.api_flags, &[], &self.dir)?;
         let ready = async || {
             let Ok(request) = http::Request::get("/readyz").body(Vec::new()) else { return false };
             client.request_text(request).await.is_ok()
@@ -130,28 +138,21 @@ impl ControlPlane {
     /// An administrator's kubeconfig that signs in with a client certificate instead of a token.
     pub fn certificate_kubeconfig(&self) -> Result<String> {
         let identity = self.authority.issue()?;
-        let (certificate, key) =
-            (BASE64_STANDARD.encode(identity.certificate), BASE64_STANDARD.encode(identity.key));
+        let certificate = BASE64_STANDARD.encode(identity.certificate);
+        let key = BASE64_STANDARD.encode(identity.key);
         let user = format!("client-certificate-data: {certificate}\n    client-key-data: {key}");
         Ok(self.access().with_token("").kubeconfig().replace("token: \"\"", &user))
     }
 
-    /// A new proxy before the API server, and an administrator's access through it.
-    pub async fn proxy(&self) -> Result<(Proxy, Access)> {
-        let proxy = Proxy::open(&self.access.url, Some(self.authority.intercept()?)).await?;
-        let access = Access { url: proxy.url().clone(), ..self.access() };
-        Ok((proxy, access))
-    }
-
     /// Installs sets of CRDs and waits until they are served.
     pub async fn install(&self, sets: &[Crds]) -> Result<()> {
-        crate::crds::install(self.client()?, sets).await
+        crds::install(self.client()?, sets).await
     }
 
     /// Runs the real kubectl as an administrator, with `input` as its standard input, and returns its
     /// standard output.
     pub async fn kubectl(&self, args: &[&str], input: impl AsRef<[u8]>) -> Result<String> {
-        crate::kubectl::run(self.dir.path(), args, input.as_ref()).await
+        kubectl::run(self.dir.path(), args, input.as_ref()).await
     }
 
     /// Creates a namespace, unless it exists.
@@ -186,6 +187,38 @@ impl ControlPlane {
         }
         Ok(())
     }
+}
+
+/// Writes the certificates, keys and tokens that the servers' flags name.
+fn write_credentials(dir: &Scratch, authority: &Authority, access: &Access) -> Result<()> {
+    let serving = authority.issue()?;
+    let signing = rcgen::KeyPair::generate().to("create the token signing key")?;
+    dir.write("ca.crt", &access.authority)?;
+    dir.write("tls.crt", &serving.certificate)?;
+    dir.write("tls.key", &serving.key)?;
+    dir.write("sa.key", &signing.serialize_pem())?;
+    dir.write("sa.pub", &signing.public_key_pem())?;
+    dir.write("tokens.csv", &format!("{},admin,admin,system:masters\n", access.token))?;
+    dir.write("kubeconfig", &access.kubeconfig())
+}
+
+fn etcd_flags(etcd_url: &str, peer_url: &str) -> Vec<String> {
+    flags(&format!(
+        "--data-dir=etcd --listen-client-urls={etcd_url} --advertise-client-urls={etcd_url} \
+         --listen-peer-urls={peer_url} --initial-advertise-peer-urls={peer_url} \
+         --initial-cluster=default={peer_url}"
+    ))
+}
+
+fn api_server_flags(etcd_url: &str, port: u16) -> Vec<String> {
+    flags(&format!(
+        "--etcd-servers={etcd_url} --secure-port={port} --bind-address=127.0.0.1 \
+         --advertise-address=127.0.0.1 --endpoint-reconciler-type=none --tls-cert-file=tls.crt \
+         --tls-private-key-file=tls.key --client-ca-file=ca.crt --token-auth-file=tokens.csv \
+         --authorization-mode=RBAC --service-cluster-ip-range=10.96.0.0/24 \
+         --service-account-key-file=sa.pub --service-account-signing-key-file=sa.key \
+         --service-account-issuer=https://kubernetes.default.svc"
+    ))
 }
 
 fn flags(line: &str) -> Vec<String> {

@@ -1,9 +1,13 @@
+//! Faults, and the rules that choose the requests that meet them.
+
 use std::fmt;
 use std::sync::Arc;
 
 use tokio::sync::watch;
 
-use crate::{Request, Result, eventually};
+use super::requests::Request;
+use crate::error::Result;
+use crate::wait::eventually;
 
 /// What a [`Proxy`](crate::Proxy) does to a chosen request.
 #[derive(Clone, Debug)]
@@ -70,13 +74,17 @@ impl Rule {
         self
     }
 
-    pub(crate) fn takes(&mut self, request: &Request) -> bool {
+    /// Counts the request against the rule, and says whether the fault applies to it.
+    pub(crate) fn claim(&mut self, request: &Request) -> bool {
         if self.times == 0 || !(self.matcher)(request) {
             return false;
         }
-        let taken = self.skip == 0;
-        *(if taken { &mut self.times } else { &mut self.skip }) -= 1;
-        taken
+        if self.skip > 0 {
+            self.skip -= 1;
+            return false;
+        }
+        self.times -= 1;
+        true
     }
 }
 
@@ -127,5 +135,28 @@ impl Trap {
     pub(crate) async fn hold(&self) {
         self.record_hit();
         let _ = self.0.subscribe().wait_for(|state| state.released).await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rule_counts_only_the_requests_that_it_matches() {
+        let requests = ["GET", "PUT", "GET", "PUT", "PUT"].map(|method| {
+            let (parts, ()) = http::Request::builder().method(method).body(()).unwrap().into_parts();
+            Request::new(&parts)
+        });
+        let rule = || Rule::new(Fault::Hang);
+        for (mut rule, expected) in [
+            (rule(), [true, false, false, false, false]),
+            (rule().times(0), [false; 5]),
+            (rule().times(usize::MAX), [true; 5]),
+            (rule().after(1).times(2), [false, true, true, false, false]),
+            (rule().matching(Request::is_write).after(1), [false, false, false, true, false]),
+        ] {
+            assert_eq!(requests.each_ref().map(|request| rule.claim(request)), expected);
+        }
     }
 }

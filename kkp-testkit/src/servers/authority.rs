@@ -3,41 +3,12 @@
 use std::sync::Arc;
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
-use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::{TlsAcceptor, TlsConnector};
 
-use crate::error::Context;
-use crate::{Error, Result};
-
-mod absent {
-    pub(super) fn default_provider() {}
-}
-
-trait Offer: Sized {
-    fn offer(self) {}
-}
-impl Offer for () {}
-impl Offer for CryptoProvider {
-    fn offer(self) {
-        let _ = self.install_default();
-    }
-}
-
-/// The process's crypto provider, installing one that is compiled in if none is set.
-#[allow(deprecated, unused_imports, clippy::wildcard_imports, clippy::unit_arg)]
-pub(crate) fn provider() -> Result<&'static Arc<CryptoProvider>> {
-    use {absent as aws_lc_rs, absent as ring};
-    {
-        // Shadows the stand-ins above with whichever providers rustls was built with.
-        use rustls::crypto::*;
-        aws_lc_rs::default_provider().offer();
-        ring::default_provider().offer();
-    }
-    let advice = "no TLS crypto provider is compiled in: enable kkp-testkit's feature `standalone`";
-    CryptoProvider::get_default().ok_or_else(|| Error::new(advice))
-}
+use crate::crypto::provider;
+use crate::error::{Context, Result};
 
 #[derive(Debug)]
 pub(crate) struct Authority(CertifiedIssuer<'static, KeyPair>);
@@ -46,6 +17,12 @@ pub(crate) struct Authority(CertifiedIssuer<'static, KeyPair>);
 pub(crate) struct Identity {
     pub(crate) certificate: String,
     pub(crate) key: String,
+}
+
+/// What a proxy needs to end its clients' TLS and to start its own to the server.
+pub(crate) struct ProxyTls {
+    pub(crate) acceptor: TlsAcceptor,
+    pub(crate) connector: TlsConnector,
 }
 
 impl Authority {
@@ -75,7 +52,7 @@ impl Authority {
     }
 
     /// Both halves of a proxy that stands before a server certified by this authority.
-    pub(crate) fn intercept(&self) -> Result<(TlsAcceptor, TlsConnector)> {
+    pub(crate) fn proxy_tls(&self) -> Result<ProxyTls> {
         let action = "set up TLS for the proxy";
         let provider = provider()?;
         let identity = self.issue()?;
@@ -93,6 +70,6 @@ impl Authority {
             .to(action)?
             .with_root_certificates(roots)
             .with_no_client_auth();
-        Ok((Arc::new(server).into(), Arc::new(client).into()))
+        Ok(ProxyTls { acceptor: Arc::new(server).into(), connector: Arc::new(client).into() })
     }
 }

@@ -1,3 +1,5 @@
+//! The proxy itself: it accepts connections, applies the rules and forwards.
+
 use std::pin::Pin;
 use std::sync::{Arc, Mutex};
 use std::task::Poll;
@@ -13,15 +15,18 @@ use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
-use tokio_rustls::{TlsAcceptor, TlsConnector};
 use url::Url;
 
-use crate::error::Context;
-use crate::serve::Listener;
-use crate::{Error, Fault, Request, Requests, Result, Rule, Trap, lock};
+use super::fault::{Fault, Rule, Trap};
+use super::requests::{Request, Requests};
+use crate::error::{Context, Error, Result};
+use crate::servers::authority::ProxyTls;
+use crate::servers::listener::Listener;
+use crate::sync::lock;
 
 type Failure = Box<dyn std::error::Error + Send + Sync>;
 type Reply = Response<BoxBody<Bytes, Failure>>;
+/// The connection to the server that belongs to one client connection, once it is open.
 type Upstream = tokio::sync::Mutex<Option<SendRequest<Full<Bytes>>>>;
 
 trait Stream: AsyncRead + AsyncWrite + Unpin + Send {}
@@ -36,13 +41,27 @@ struct State {
 
 struct Shared {
     port: u16,
-    tls: Option<(TlsAcceptor, TlsConnector)>,
+    tls: Option<ProxyTls>,
     state: Mutex<State>,
 }
 
 /// An HTTP/1.1 proxy on loopback that records requests, adds latency and injects faults.
 ///
 /// It runs on the Tokio runtime that started it, until it is dropped.
+///
+/// ```no_run
+/// use kkp_testkit::{Fault, Minio, Proxy, Request, Rule};
+///
+/// # async fn test() -> kkp_testkit::Result<()> {
+/// let minio = Minio::start().await?;
+/// let proxy = Proxy::start(minio.url()).await?;
+/// let trap = proxy.inject(Rule::new(Fault::LoseReply).matching(Request::is_write));
+/// // Run the code under test against `proxy.url()`.
+/// assert_eq!(trap.hits(), 1);
+/// # Ok(()) }
+/// ```
+///
+/// Starting fails for a server that is not at `127.0.0.1`, or whose URL has no port.
 pub struct Proxy {
     url: Url,
     shared: Arc<Shared>,
@@ -56,11 +75,10 @@ impl Proxy {
         Self::open(server, None).await
     }
 
-    pub(crate) async fn open(server: &Url, tls: Option<(TlsAcceptor, TlsConnector)>) -> Result<Self> {
+    pub(crate) async fn open(server: &Url, tls: Option<ProxyTls>) -> Result<Self> {
         let scheme = if tls.is_some() { "https" } else { "http" };
-        let (true, Some("127.0.0.1"), Some(port)) =
-            (server.scheme() == scheme, server.host_str(), server.port())
-        else {
+        let is_loopback = server.scheme() == scheme && server.host_str() == Some("127.0.0.1");
+        let Some(port) = server.port().filter(|_| is_loopback) else {
             return Err(Error::new(format!(
                 "a proxy stands before {scheme}://127.0.0.1:PORT only, not {server}"
             )));
@@ -118,9 +136,9 @@ impl Shared {
     async fn serve(self: Arc<Self>, socket: TcpStream) -> Result<(), Failure> {
         self.delay().await;
         let stream: Box<dyn Stream> = match &self.tls {
-            Some((acceptor, _)) => {
+            Some(tls) => {
                 self.delay().await;
-                Box::new(acceptor.accept(socket).await?)
+                Box::new(tls.acceptor.accept(socket).await?)
             }
             None => Box::new(socket),
         };
@@ -129,12 +147,17 @@ impl Shared {
         Ok(hyper::server::conn::http1::Builder::new().serve_connection(TokioIo::new(stream), service).await?)
     }
 
+    /// Records a request, and returns the fault of the oldest rule that claims it.
     fn admit(&self, request: Request) -> Option<(Fault, Trap)> {
         let mut state = lock(&self.state);
         state.rules.retain(|(_, trap)| !trap.is_released());
-        let mut rules = state.rules.iter_mut();
-        let fault =
-            rules.find_map(|(rule, trap)| rule.takes(&request).then(|| (rule.fault.clone(), trap.clone())));
+        let mut fault = None;
+        for (rule, trap) in &mut state.rules {
+            if rule.claim(&request) {
+                fault = Some((rule.fault.clone(), trap.clone()));
+                break;
+            }
+        }
         state.seen.0.push(request);
         fault
     }
@@ -149,8 +172,10 @@ impl Shared {
         match fault {
             Fault::Reply { status, headers, body } => {
                 trap.record_hit();
-                let reply = Response::builder().status(status);
-                let reply = headers.into_iter().fold(reply, |reply, (name, value)| reply.header(name, value));
+                let mut reply = Response::builder().status(status);
+                for (name, value) in headers {
+                    reply = reply.header(name, value);
+                }
                 Ok(reply.body(Full::from(body).map_err(Failure::from).boxed())?)
             }
             Fault::EndlessReply => {
@@ -197,7 +222,7 @@ impl Shared {
         let socket = TcpStream::connect(("127.0.0.1", self.port)).await?;
         socket.set_nodelay(true)?;
         let stream: Box<dyn Stream> = match &self.tls {
-            Some((_, connector)) => Box::new(connector.connect("localhost".try_into()?, socket).await?),
+            Some(tls) => Box::new(tls.connector.connect("localhost".try_into()?, socket).await?),
             None => Box::new(socket),
         };
         let (sender, connection) = handshake(TokioIo::new(stream)).await?;
@@ -206,6 +231,7 @@ impl Shared {
     }
 }
 
+/// A body of spaces that never ends.
 struct Endless;
 
 impl Body for Endless {

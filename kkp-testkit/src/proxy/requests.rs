@@ -1,3 +1,5 @@
+//! The requests that a proxy has seen.
+
 use std::fmt;
 use std::ops::Deref;
 
@@ -39,7 +41,8 @@ pub struct Request {
 
 impl Request {
     pub(crate) fn new(parts: &Parts) -> Self {
-        let (path, query) = (parts.uri.path(), parts.uri.query().unwrap_or_default());
+        let path = parts.uri.path();
+        let query = parts.uri.query().unwrap_or_default();
         let verb = match parts.method.as_str() {
             "POST" => Verb::Create,
             "PUT" => Verb::Update,
@@ -63,6 +66,7 @@ impl Request {
     }
 }
 
+/// Whether a Kubernetes path ends in a plural, such as `/api/v1/namespaces/default/secrets`.
 fn is_collection(path: &str) -> bool {
     let segments: Vec<_> = path.split('/').skip(1).collect();
     let (["api", "v1", rest @ ..] | ["apis", _, _, rest @ ..]) = &segments[..] else { return false };
@@ -98,5 +102,31 @@ impl Deref for Requests {
 
     fn deref(&self) -> &[Request] {
         &self.0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_verb_follows_from_method_path_and_query() {
+        for (method, uri, expected) in [
+            ("GET", "/api/v1/namespaces", Verb::List),
+            ("GET", "/api/v1/namespaces/default", Verb::Get),
+            ("GET", "/api/v1/namespaces/default/secrets", Verb::List),
+            ("GET", "/api/v1/namespaces/default/secrets/keys", Verb::Get),
+            ("GET", "/apis/kubermatic.k8c.io/v1/clusters?limit=500", Verb::List),
+            ("GET", "/apis/kubermatic.k8c.io/v1/clusters?limit=500&watch=true", Verb::Watch),
+            ("GET", "/api/vlan/v1/vlan.json", Verb::Get),
+            ("HEAD", "/bucket/key", Verb::Get),
+            ("POST", "/api/v1/namespaces", Verb::Create),
+            ("PUT", "/bucket/key", Verb::Update),
+            ("PATCH", "/api/v1/namespaces/default", Verb::Patch),
+            ("DELETE", "/api/v1/namespaces/default", Verb::Delete),
+        ] {
+            let (parts, ()) = http::Request::builder().method(method).uri(uri).body(()).unwrap().into_parts();
+            assert_eq!(Request::new(&parts).verb, expected, "{method} {uri}");
+        }
     }
 }

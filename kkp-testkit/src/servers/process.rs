@@ -10,12 +10,14 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::Mutex;
 
-use crate::error::Context;
-use crate::{Error, Result, eventually};
+use crate::error::{Context, Error, Result};
+use crate::sync::lock;
+use crate::wait::eventually;
 
 const RUN_UNTIL_EOF: &str = r#"exec 3<&0; (read _ <&3; kill -9 $$) & exec "$@" </dev/null 3<&-"#;
 const REMOVE_AT_EOF: &str = r#"trap '' INT TERM HUP; read _; sleep 1; rm -rf "$1""#;
 
+/// A child process that logs to a file, and ends when this is dropped.
 #[derive(Debug)]
 pub(crate) struct Server {
     child: Child,
@@ -51,11 +53,15 @@ impl Server {
 
     /// Waits until `probe` passes, or fails with the end of the log if the server exits first.
     pub(crate) async fn ready(mut self, mut probe: impl AsyncFnMut() -> bool) -> Result<Self> {
-        let up = eventually("a test server to start", async || match self.child.try_wait() {
-            Ok(None) => probe().await.then_some(true),
-            _ => Some(false),
+        enum Startup {
+            Ready,
+            Exited,
+        }
+        let startup = eventually("a test server to start", async || match self.child.try_wait() {
+            Ok(None) => probe().await.then_some(Startup::Ready),
+            _ => Some(Startup::Exited),
         });
-        if matches!(up.await, Ok(true)) {
+        if matches!(startup.await, Ok(Startup::Ready)) {
             return Ok(self);
         }
         let log = fs::read_to_string(&self.log).unwrap_or_default();
@@ -72,16 +78,17 @@ impl Drop for Server {
     }
 }
 
+/// A temporary folder that is removed even if this process is killed.
 #[derive(Debug)]
 pub(crate) struct Scratch {
     dir: tempfile::TempDir,
-    janitor: Child,
+    remover: Child,
 }
 
 impl Scratch {
     pub(crate) fn new() -> Result<Self> {
         let dir = tempfile::Builder::new().prefix("kkp-testkit-").tempdir().to("create a scratch folder")?;
-        let janitor = Command::new("/bin/sh")
+        let remover = Command::new("/bin/sh")
             .args(["-c", REMOVE_AT_EOF, "sh"])
             .arg(dir.path())
             .stdin(Stdio::piped())
@@ -89,7 +96,7 @@ impl Scratch {
             .stderr(Stdio::null())
             .spawn()
             .to("start /bin/sh")?;
-        Ok(Self { dir, janitor })
+        Ok(Self { dir, remover })
     }
 
     pub(crate) fn path(&self) -> &Path {
@@ -103,15 +110,15 @@ impl Scratch {
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        let _ = self.janitor.kill();
-        let _ = self.janitor.wait();
+        let _ = self.remover.kill();
+        let _ = self.remover.wait();
     }
 }
 
 /// The system may offer a port again until its server has bound it, so recent ones are passed over.
 pub(crate) fn free_port() -> Result<u16> {
     static RECENT: Mutex<VecDeque<u16>> = Mutex::new(VecDeque::new());
-    let mut recent = crate::lock(&RECENT);
+    let mut recent = lock(&RECENT);
     loop {
         let port = TcpListener::bind("127.0.0.1:0")
             .and_then(|socket| socket.local_addr())
@@ -126,7 +133,7 @@ pub(crate) fn free_port() -> Result<u16> {
 }
 
 /// Starts again if another process took a port between [`free_port`] and the server's own bind.
-pub(crate) async fn despite_port_races<T>(start: impl AsyncFn() -> Result<T>) -> Result<T> {
+pub(crate) async fn retry_on_port_conflict<T>(start: impl AsyncFn() -> Result<T>) -> Result<T> {
     for _ in 0..3 {
         match start().await {
             Err(error) if error.to_string().contains("already in use") => {}

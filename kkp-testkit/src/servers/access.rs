@@ -1,3 +1,5 @@
+//! An address and a token for the API server, as a client or a kubeconfig.
+
 use std::fmt;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -6,8 +8,7 @@ use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use url::Url;
 
-use crate::Result;
-use crate::error::Context;
+use crate::error::{Context, Result};
 
 /// One way into a [`ControlPlane`](crate::ControlPlane): an address and a bearer token.
 #[derive(Clone)]
@@ -47,7 +48,7 @@ impl Access {
     /// A client for the current Tokio runtime. It never retries, so a test sees every failure.
     pub fn client(&self) -> Result<Client> {
         let action = "build a Kubernetes client";
-        crate::tls::provider()?;
+        crate::crypto::provider()?;
         let mut config = Config::new(self.url.as_str().parse().to(action)?);
         config.root_cert =
             Some(vec![CertificateDer::from_pem_slice(self.authority.as_bytes()).to(action)?.to_vec()]);

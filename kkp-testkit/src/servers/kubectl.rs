@@ -4,9 +4,8 @@ use std::io::{Seek, Write};
 use std::path::Path;
 use std::process::Command;
 
-use crate::assets::KUBECTL;
-use crate::error::Context;
-use crate::{Error, Result};
+use crate::assets::packages::KUBECTL;
+use crate::error::{Context, Error, Result};
 
 /// It sees nothing of the user's environment: `home` has its `kubeconfig` and takes its cache.
 pub(crate) async fn run(home: &Path, args: &[&str], input: &[u8]) -> Result<String> {

@@ -1,32 +1,10 @@
-//! Where the server binaries come from.
+//! Finds a binary: in a folder that the user names, else in the cache, else by a download.
 
 use std::env;
 use std::path::PathBuf;
 
-use crate::{Error, Result};
-
-/// A conda-forge package for linux-64, with its static binaries in `bin/`.
-pub(crate) struct Package {
-    pub(crate) file: &'static str,
-    pub(crate) sha256: &'static str,
-}
-
-pub(crate) const KUBERNETES: Package = Package {
-    file: "kubernetes-server-1.34.3-h6950dcc_0.conda",
-    sha256: "631a0431adb3dde7c9599b4dc0f8b8b2c53d2c7bb3b1dc558f66adef0024c907",
-};
-pub(crate) const KUBECTL: Package = Package {
-    file: "kubernetes-client-1.34.3-h6950dcc_0.conda",
-    sha256: "1d64241b9bc5bd6513094543b98e19ce80918b9df392cee6e001aebaafadcc8e",
-};
-pub(crate) const ETCD: Package = Package {
-    file: "etcd-3.4.16-ha8f183a_0.tar.bz2",
-    sha256: "0ecaf7feef2caa0eb0d9f7fb5054c40a54d269167020ec870f8697617361e8a4",
-};
-pub(crate) const MINIO: Package = Package {
-    file: "minio-server-2025.01.20.14.49.07-hbcca054_1.conda",
-    sha256: "64ec235861580506d91aea596e7459afe2587322567246a35b247318606db43b",
-};
+use super::packages::Package;
+use crate::error::{Error, Result};
 
 fn folder_in(variable: &str) -> Option<PathBuf> {
     env::var_os(variable).filter(|value| !value.is_empty()).map(PathBuf::from)
@@ -40,6 +18,7 @@ fn cache() -> Result<PathBuf> {
 }
 
 impl Package {
+    /// The path of one of the package's binaries.
     #[cfg_attr(not(feature = "download"), expect(clippy::unused_async))]
     pub(crate) async fn binary(&'static self, name: &str) -> Result<PathBuf> {
         let named = ["KKP_TESTKIT_ASSETS", "KUBEBUILDER_ASSETS"].into_iter().filter_map(folder_in);
@@ -50,7 +29,7 @@ impl Package {
         let cached = home.join("bin").join(name);
         #[cfg(feature = "download")]
         if cfg!(all(target_os = "linux", target_arch = "x86_64")) && !home.exists() {
-            crate::download::install(self, home).await?;
+            super::download::install(self, home).await?;
         }
         if cached.is_file() {
             return Ok(cached);

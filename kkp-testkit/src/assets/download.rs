@@ -10,9 +10,8 @@ use indicatif::ProgressBar;
 use rattler_conda_types::{Channel, ChannelConfig, Subdir};
 use sha2::{Digest, Sha256};
 
-use crate::assets::Package;
-use crate::error::Context;
-use crate::{Error, Result};
+use super::packages::Package;
+use crate::error::{Context, Error, Result};
 
 /// Makes `home` appear whole or not at all. Of several processes, one downloads and the others wait.
 pub(crate) async fn install(package: &'static Package, home: PathBuf) -> Result<()> {
@@ -42,7 +41,7 @@ async fn fetch(package: &Package, archive: &Path) -> Result<()> {
     let action = format!("download {} from conda-forge", package.file);
     let channel = Channel::from_name("conda-forge", &ChannelConfig::default_with_root_dir(PathBuf::new()));
     let url = channel.platform_url(Subdir::Linux64).join(package.file).to(&action)?;
-    crate::tls::provider()?;
+    crate::crypto::provider()?;
     let patience = Duration::from_secs(120);
     let client =
         reqwest::Client::builder().connect_timeout(patience).read_timeout(patience).build().to(&action)?;
@@ -59,10 +58,10 @@ async fn fetch(package: &Package, archive: &Path) -> Result<()> {
     }
     progress.finish_and_clear();
 
-    let found = hash.finalize().iter().fold(String::new(), |mut hex, byte| {
-        let _ = write!(hex, "{byte:02x}");
-        hex
-    });
+    let mut found = String::new();
+    for byte in hash.finalize() {
+        let _ = write!(found, "{byte:02x}");
+    }
     if found == package.sha256 {
         Ok(())
     } else {

@@ -1,0 +1,6 @@
+//! Where the server binaries come from.
+
+#[cfg(feature = "download")]
+mod download;
+mod locate;
+pub(crate) mod packages;

@@ -1,0 +1,6 @@
+//! An HTTP proxy that records requests, delays them and fails them.
+
+mod api_server;
+pub(crate) mod fault;
+pub(crate) mod requests;
+pub(crate) mod server;
