@@ -1,3 +1,5 @@
+//! A type for each kind of identifier, so that one cannot be passed for another.
+
 use std::fmt;
 
 use serde::{Deserialize, Serialize};

@@ -6,8 +6,9 @@ use kkp_core::{Error, ErrorKind};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use super::{AddressId, LocationId, PrefixId, TaskId, TemplateId, VlanId, VmId};
+use super::ids::{AddressId, LocationId, PrefixId, TaskId, TemplateId, VlanId, VmId};
 
+/// Gives each reply the derives and attributes that they all share.
 macro_rules! replies {
     ($($item:item)*) => {$(
         #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -280,9 +281,12 @@ impl Task {
     /// A status that the Engine gives decides. Without one, errors mean failure, and full progress with
     /// a VM means success.
     pub fn state(&self) -> TaskState {
+        // The one error that does not fail a task.
         const HARMLESS: &str =
             "The attempted operation cannot be performed in the current state (Powered on).";
-        match self.status.as_str().and_then(|text| text.parse().ok()).or(self.status.as_i64()) {
+        // The Engine writes the status as a number or as a string.
+        let status = self.status.as_str().and_then(|text| text.parse().ok()).or(self.status.as_i64());
+        match status {
             Some(1) => TaskState::Done,
             Some(2) => TaskState::Running,
             Some(-1) => TaskState::Failed,
@@ -329,4 +333,26 @@ fn number<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<f64>, D::
 fn comma_separated<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
     let tags = Value::deserialize(deserializer)?;
     Ok(tags.as_str().unwrap_or_default().split(',').filter(|tag| !tag.is_empty()).map(String::from).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_status_decides_and_else_errors_and_progress_do() {
+        for (reply, expected) in [
+            (json!({"status": "1", "errors": ["retried"]}), TaskState::Done),
+            (json!({"status": 2, "progress": 100, "vm_identifier": "vm"}), TaskState::Running),
+            (json!({"status": "-1"}), TaskState::Failed),
+            (json!({"status": 3}), TaskState::Cancelled),
+            (json!({"errors": ["no room"], "progress": 100, "vm_identifier": "vm"}), TaskState::Failed),
+            (json!({"progress": 100, "vm_identifier": "vm"}), TaskState::Done),
+            (json!({"progress": 100}), TaskState::Running),
+        ] {
+            assert_eq!(Task::deserialize(&reply).unwrap().state(), expected, "{reply}");
+        }
+    }
 }

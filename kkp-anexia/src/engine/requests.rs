@@ -9,7 +9,8 @@ use kkp_core::Result;
 use kkp_core::machine::UserData;
 use serde_json::{Value, json};
 
-use super::{LocationId, PrefixId, TemplateId, VlanId, drop_nulls};
+use super::ids::{LocationId, PrefixId, TemplateId, VlanId};
+use super::transport::drop_nulls;
 
 /// A request for addresses.
 #[derive(Clone, Debug)]
@@ -129,6 +130,16 @@ impl Nic {
         self.bandwidth_limit = Some(mbit_per_second);
         self
     }
+
+    fn body(&self) -> Value {
+        let addresses = if self.addresses.is_empty() { None } else { Some(&self.addresses) };
+        json!({
+            "nic_type": "virtio",
+            "vlan": self.vlan,
+            "ips": addresses,
+            "bandwidth_limit": self.bandwidth_limit,
+        })
+    }
 }
 
 /// An order for a VM. It never has a password, so it needs an SSH key.
@@ -247,11 +258,7 @@ impl ProvisionRequest {
         found.require("an SSH key", self.ssh_keys.iter().any(|key| !key.is_empty()));
         found.require("each interface's VLAN", self.nics.iter().all(|nic| !nic.vlan.is_empty()));
         found.finish("the provision request")?;
-        let nic = |nic: &Nic| {
-            let addresses = Some(&nic.addresses).filter(|addresses| !addresses.is_empty());
-            json!({"nic_type": "virtio", "vlan": nic.vlan, "ips": addresses, "bandwidth_limit": nic.bandwidth_limit})
-        };
-        let further: Vec<_> = self
+        let additional_disks: Vec<_> = self
             .disks
             .iter()
             .skip(1)
@@ -263,8 +270,8 @@ impl ProvisionRequest {
             "memory_mb": self.memory_mib,
             "disk_gb": self.disks.first().map(|disk| disk.size_gb),
             "disk_type": self.disks.first().map(|disk| &disk.disk_type),
-            "additional_disks": further,
-            "network": self.nics.iter().map(nic).collect::<Value>(),
+            "additional_disks": additional_disks,
+            "network": self.nics.iter().map(Nic::body).collect::<Value>(),
             "ssh": self.ssh_keys.join("\n"),
             "script": BASE64_STANDARD.encode(self.user_data.expose()),
             "cpu_performance_type": self.cpu_performance_type,
