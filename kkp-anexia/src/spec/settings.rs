@@ -10,13 +10,14 @@ use kkp_credentials::config_var::ConfigVarString;
 /// use kkp_anexia::spec::{AnexiaSpec, DiskSpec, NetworkSpec, TemplateSpec};
 ///
 /// let template = TemplateSpec::latest("Flatcar Linux Stable");
-/// let spec = AnexiaSpec::new("location-id", template, 2, 4096, DiskSpec::new(20), NetworkSpec::new("vlan-id"));
+/// let network = NetworkSpec::new("vlan-id");
+/// let spec = AnexiaSpec::new("location-id", template, 2, 4096, DiskSpec::new(20), network);
 /// let machine = kkp_anexia::Machine::new("kube-system", "worker-1", spec.into());
 /// assert_eq!(AnexiaSpec::from_machine(&machine)?.cpus, 2);
 /// # kkp_anexia::Result::<()>::Ok(())
 /// ```
 ///
-/// Reading fails with `Invalid`, and [`Error::violations`](crate::Error::violations) lists each fault by its path.
+/// Reading fails with `Invalid`, and [`Error::violations`](crate::Error::violations) lists each fault.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct AnexiaSpec {

@@ -79,7 +79,9 @@ macro_rules! providers {
 
         pub(crate) static PROVIDERS: &[Provider] = &[
             $(Provider::new($key, &[$(field($pointer, $secret_key)),*], |lookup| {
-                Ok(Credentials::$variant($type { $($field: lookup.required(field($pointer, $secret_key))?,)* }))
+                Ok(Credentials::$variant($type {
+                    $($field: lookup.required(field($pointer, $secret_key))?,)*
+                }))
             }),)*
             $($row,)*
             $(Provider::without_credentials($bare),)*

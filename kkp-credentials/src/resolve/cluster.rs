@@ -19,15 +19,19 @@ use crate::source::secret_source::{SecretSource, secret_not_found};
 ///
 /// ```
 /// use kkp_credentials::providers::AnexiaCredentials;
+/// use kkp_credentials::serde_json::{from_value, json};
 /// use kkp_credentials::{Cluster, CredentialResolver, MemorySecrets, secrecy::ExposeSecret};
 ///
-/// # #[tokio::main] async fn main() -> kkp_credentials::Result<()> {
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
 /// let secrets = MemorySecrets::new();
 /// secrets.insert("kubermatic", "anexia", [("token", "s3cret")]);
-/// let cluster: Cluster = kkp_credentials::serde_json::from_str(
-///     r#"{"apiVersion": "kubermatic.k8c.io/v1", "kind": "Cluster", "metadata": {"name": "demo"},
-///         "spec": {"cloud": {"anexia": {"credentialsReference": {"namespace": "kubermatic", "name": "anexia"}}}}}"#,
-/// ).unwrap();
+/// let reference = json!({"namespace": "kubermatic", "name": "anexia"});
+/// let cluster: Cluster = from_value(json!({
+///     "apiVersion": "kubermatic.k8c.io/v1",
+///     "kind": "Cluster",
+///     "metadata": {"name": "demo"},
+///     "spec": {"cloud": {"anexia": {"credentialsReference": reference}}},
+/// }))?;
 ///
 /// let anexia: AnexiaCredentials = CredentialResolver::new(secrets).resolve(&cluster).await?.try_into()?;
 /// assert_eq!(anexia.token.expose_secret(), "s3cret");

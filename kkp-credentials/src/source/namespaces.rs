@@ -66,8 +66,8 @@ impl CredentialNamespaces {
             return Ok(());
         }
         let message = format!(
-            "credentialsReference names Secret {namespace}/{name}, outside the allowed namespaces: move it to {}, \
-             or allow its namespace with `CredentialNamespaces::allow`",
+            "credentialsReference names Secret {namespace}/{name}, outside the allowed namespaces: \
+             move it to {}, or allow its namespace with `CredentialNamespaces::allow`",
             self.home
         );
         Err(Error::new(ErrorKind::Denied, message))

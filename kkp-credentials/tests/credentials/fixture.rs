@@ -89,7 +89,12 @@ impl Shard {
     }
 
     pub(crate) async fn put(&self, namespace: &str, name: &str, data: Value) {
-        let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name, "namespace": namespace}, "stringData": data});
+        let secret = json!({
+            "apiVersion": "v1",
+            "kind": "Secret",
+            "metadata": {"name": name, "namespace": namespace},
+            "stringData": data,
+        });
         self.plane.apply(&secret.to_string()).await.unwrap();
     }
 

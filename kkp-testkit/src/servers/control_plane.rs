@@ -49,7 +49,8 @@ pub struct ControlPlane {
 }
 
 impl ControlPlane {
-    /// Starts a control plane of its own, in about five seconds. It has no CRDs until [`install`](Self::install).
+    /// Starts a control plane of its own, in about five seconds. It has no CRDs until
+    /// [`install`](Self::install).
     pub async fn start() -> Result<Self> {
         retry_on_port_conflict(Self::launch).await
     }

@@ -37,6 +37,7 @@ pub fn conformance_dir() -> Option<PathBuf> {
 
 fn definition(group: &str, version: &str, kind: &str, scope: &str, subresources: &Value) -> Value {
     let plural = format!("{}s", kind.to_lowercase());
+    let any_content = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
     json!({
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
@@ -53,7 +54,7 @@ fn definition(group: &str, version: &str, kind: &str, scope: &str, subresources:
                 "served": true,
                 "storage": true,
                 "subresources": subresources,
-                "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}},
+                "schema": {"openAPIV3Schema": any_content},
             }],
         },
     })

@@ -37,7 +37,9 @@ fn summary(vm: &Vm) -> Value {
 }
 
 fn power(vm: &mut Vm, method: &str, action: &[&str]) -> Reply {
-    let task = |per_cent: u32| json!({"identifier": vm.shown.id, "task_id": "power", "progress": per_cent, "error": ""});
+    let id = &vm.shown.id;
+    let task =
+        |per_cent: u32| json!({"identifier": id, "task_id": "power", "progress": per_cent, "error": ""});
     match (method, action) {
         ("GET", ["info"]) if vm.is_on() => Ok("VM_POWER_STATE_POWERED_ON".into()),
         ("GET", ["info"]) => Ok("VM_POWER_STATE_POWERED_OFF".into()),
