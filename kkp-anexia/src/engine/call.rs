@@ -7,7 +7,8 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{Task, TaskId};
+use super::ids::TaskId;
+use super::replies::Task;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Repeat {

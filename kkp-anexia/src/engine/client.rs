@@ -13,6 +13,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use super::call::{Call, Repeat};
 use super::config::EngineConfig;
 use super::ids::{AddressId, LocationId, TaskId, VlanId, VmId};
 use super::replies::{
@@ -21,7 +22,7 @@ use super::replies::{
 };
 use super::requests::{PowerAction, ProvisionRequest, ReserveRequest};
 use super::templates;
-use super::transport::{Call, Repeat, Transport, checked_token};
+use super::transport::{Transport, checked_token};
 
 const VSPHERE: &str = "api/vsphere/v1";
 const PROVISIONING: &str = "api/vsphere/v1/provisioning";

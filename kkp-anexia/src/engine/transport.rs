@@ -13,7 +13,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 use url::Url;
 
-pub(super) use super::call::{Call, Repeat};
+use super::call::{Call, Repeat};
 use super::config::EngineConfig;
 use super::system::System;
 

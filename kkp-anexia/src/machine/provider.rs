@@ -103,7 +103,7 @@ impl AnexiaMachineProvider {
     async fn wait<T, F: Future<Output = Result<Progress<T>>>>(
         &self,
         timeout: Duration,
-        step: impl Fn() -> F,
+        step: impl Fn() -> F + Sync,
     ) -> Result<T> {
         let mut last = String::from("the first pass did not end");
         let poll = async {

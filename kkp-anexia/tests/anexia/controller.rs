@@ -69,7 +69,7 @@ impl Fleet {
         self.machines.create(&PostParams::default(), &machine).await.unwrap()
     }
 
-    async fn until(&self, name: &str, holds: impl Fn(&Machine) -> bool) -> Machine {
+    async fn until(&self, name: &str, holds: impl Fn(&Machine) -> bool + Sync) -> Machine {
         eventually(name, async || self.machines.get(name).await.ok().filter(&holds)).await.unwrap()
     }
 

@@ -36,7 +36,7 @@ impl CachedSecrets {
     }
 }
 
-async fn get<K: Resource<DynamicType = ()> + Clone>(
+async fn get<K: Resource<DynamicType = ()> + Clone + Send + Sync>(
     store: &Store<K>,
     namespace: &str,
     name: &str,

@@ -20,7 +20,7 @@ pub(in crate::runtime) fn clipped(note: &str) -> &str {
 pub(super) async fn publish(
     client: &Client,
     reporter: &str,
-    object: &impl Resource<DynamicType = ()>,
+    object: &(impl Resource<DynamicType = ()> + Sync),
     note: &Note,
 ) {
     let now = Timestamp::now();

@@ -78,7 +78,7 @@ impl ConfigVarResolver {
     }
 
     /// The value behind the setting's reference, or `None` if it has no complete one.
-    async fn referenced<T>(&self, var: &ConfigVar<T>) -> Result<Option<SecretString>> {
+    async fn referenced<T: Sync>(&self, var: &ConfigVar<T>) -> Result<Option<SecretString>> {
         if let Some(to) = &var.secret_key_ref
             && to.is_complete()
         {
