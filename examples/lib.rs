@@ -57,6 +57,7 @@ mod snippets {
         readme "../README.md"
         architecture "../docs/architecture.md"
         beside_go "../docs/beside-go.md"
+        connections "../docs/connections.md"
         contributing "../docs/contributing.md"
         examples "../docs/examples.md"
         performance "../docs/performance.md"

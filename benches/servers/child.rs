@@ -7,8 +7,9 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use kkp_anexia::{AnexiaMachineProvider, EngineConfig, UserData};
 use kkp_core::kubeconfig::KubeconfigLoader;
-use kkp_core::runtime::{LeaderElection, MachineController};
+use kkp_core::runtime::{CloudController, LeaderElection, MachineController};
 use kkp_credentials::CredentialsController;
+use kkp_kubevirt::KubevirtProvider;
 use kkp_state::{Clientset, Selector, VfsContext};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::Command;
@@ -33,6 +34,11 @@ impl Child {
             .await?
             .map(drop)
             .context("the child has ended")
+    }
+
+    /// How many files and sockets it has open.
+    pub(crate) fn descriptors(&self) -> Result<usize> {
+        Ok(std::fs::read_dir(format!("/proc/{}/fd", self.0.id().context("the child has ended")?))?.count())
     }
 
     /// The most memory that it has had resident, in MiB.
@@ -61,9 +67,16 @@ pub(crate) async fn play(role: &str) -> Result<()> {
             pending::<()>().await;
         }
         "credentials" => CredentialsController::new(client().await?).run(pending()).await?,
+        "cloud" => {
+            let client = client().await?;
+            CloudController::new(client.clone(), "kubermatic", "seed")
+                .with_provider(KubevirtProvider::new(client))
+                .run(pending())
+                .await?;
+        }
         "machines" => {
-            let (client, engine) =
-                (client().await?, EngineConfig::new().with_base_url(std::env::var("ENGINE")?.parse()?));
+            let client = client().await?;
+            let engine = EngineConfig::new().with_base_url(std::env::var("ENGINE")?.parse()?);
             let controller = MachineController::new(client.clone(), "", UserData::new("#cloud-config\n"))
                 .with_poll_interval(Duration::from_millis(200));
             controller.with_provider(AnexiaMachineProvider::new(client, engine)?).run(pending()).await?;

@@ -60,7 +60,12 @@ pub(crate) async fn run() -> Result<Vec<Comparison>> {
                 let mut warm_up = Comparison::default();
                 let comparison = if round == 0 { &mut warm_up } else { comparison };
                 let pass = async { provider.reconcile(&context, &cluster).await?.done().context("it waits") };
+                let connections_before = proxy.accepted_connections();
                 cluster = comparison.sdk.time(pass).await?.cluster;
+                ensure!(
+                    proxy.accepted_connections() - connections_before <= 1,
+                    "a pass needs one handshake at most"
+                );
                 let seen = proxy.take_requests();
                 ensure!(is_first || seen.writes().is_empty());
                 comparison.sdk_requests = seen.len();

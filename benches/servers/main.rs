@@ -1,12 +1,14 @@
 //! Round trips, API-server load and memory, against real servers on loopback.
 //!
 //! `cargo bench -p kkp-benches --bench servers [-- NAME…]`, with names from `state`, `kubevirt`,
-//! `credentials`, `machines` and `failover`. A run of all of them redraws `docs/speedup.svg`.
+//! `connections`, `credentials`, `machines` and `failover`. A run of all of them redraws `docs/speedup.svg`.
 
 mod chart;
 mod child;
+mod connections;
 mod credentials;
 mod failover;
+mod fleet;
 mod kubevirt;
 mod machines;
 mod measure;
@@ -27,6 +29,9 @@ async fn main() -> Result<()> {
     }
     if is_wanted("kubevirt") {
         comparisons.extend(Box::pin(kubevirt::run()).await?);
+    }
+    if is_wanted("connections") {
+        Box::pin(connections::run()).await?;
     }
     if is_wanted("credentials") {
         Box::pin(credentials::run()).await?;

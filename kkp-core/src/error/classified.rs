@@ -64,6 +64,7 @@ struct Inner {
     message: String,
     retry_after: Option<Duration>,
     http_status: Option<u16>,
+    status_reason: Option<String>,
     terminal_reason: Option<TerminalReason>,
     violations: Vec<Violation>,
     source: Option<Box<dyn std::error::Error + Send + Sync>>,
@@ -78,6 +79,7 @@ impl Error {
             message,
             retry_after: None,
             http_status: None,
+            status_reason: None,
             terminal_reason: None,
             violations: Vec::new(),
             source: None,
@@ -143,6 +145,11 @@ impl Error {
         self
     }
 
+    pub(super) fn with_status_reason(mut self, reason: Option<&str>) -> Self {
+        self.0.status_reason = reason.map(String::from);
+        self
+    }
+
     pub(super) fn message_mut(&mut self) -> &mut String {
         &mut self.0.message
     }
@@ -176,6 +183,11 @@ impl Error {
     /// The status of the reply that caused it, if one did.
     pub fn http_status(&self) -> Option<u16> {
         self.0.http_status
+    }
+
+    /// The `reason` in the API server's `Status`, such as `Forbidden` or `TooManyRequests`, if it gave one.
+    pub fn status_reason(&self) -> Option<&str> {
+        self.0.status_reason.as_deref()
     }
 
     /// Every fault that a validation found.

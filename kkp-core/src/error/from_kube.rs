@@ -6,6 +6,8 @@ use kube::core::Status;
 
 use super::classified::{Error, ErrorKind};
 
+/// In seconds. A server that asks for a longer pause is more likely broken than busy.
+const LONGEST_RETRY_AFTER: u32 = 3600;
 /// How much of a server's message is kept, in characters.
 const LONGEST_MESSAGE: usize = 400;
 
@@ -48,6 +50,9 @@ fn from_status(status: &Status) -> Error {
         without_values(&status.message)
     };
     let error = Error::from_http_status(status.code, format!("{text} (HTTP {})", status.code));
+    // For a reply that is no Status, kube puts a sentence of its own there.
+    let is_word = !status.reason.is_empty() && status.reason.bytes().all(|byte| byte.is_ascii_alphanumeric());
+    let error = error.with_status_reason(is_word.then_some(&status.reason));
     if causes.iter().any(|cause| cause.reason == "NamespaceTerminating") {
         return error.with_kind(ErrorKind::Unavailable);
     }
@@ -55,7 +60,9 @@ fn from_status(status: &Status) -> Error {
         return error.with_kind(ErrorKind::AlreadyExists);
     }
     match status.details.as_ref().map(|details| details.retry_after_seconds) {
-        Some(seconds @ 1..) => error.with_retry_after(Duration::from_secs(seconds.min(300).into())),
+        Some(seconds @ 1..) => {
+            error.with_retry_after(Duration::from_secs(seconds.min(LONGEST_RETRY_AFTER).into()))
+        }
         _ => error,
     }
 }

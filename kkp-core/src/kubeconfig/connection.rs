@@ -2,10 +2,14 @@
 
 use std::fmt;
 
+use http::Uri;
 use kube::config::{AuthInfo, Cluster};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
 
+use super::idle::IdleConnections;
+use super::proxy::Proxy;
+use super::tls::TlsSettings;
 use crate::syntax::yaml;
 
 /// The server and credentials that a kubeconfig selects, checked against the loader's trust rules.
@@ -16,7 +20,11 @@ pub struct Connection {
     pub(crate) namespace: Option<String>,
     /// How the server is spelt in kubeconfigs made from this one.
     pub(super) published_server: String,
+    pub(crate) url: Uri,
+    pub(crate) tls: TlsSettings,
+    pub(crate) proxy: Option<Proxy>,
     pub(crate) reply_limit: usize,
+    pub(crate) idle_connections: IdleConnections,
 }
 
 impl Connection {

@@ -4,18 +4,24 @@ use std::path::{Path, PathBuf};
 
 use super::connection::Connection;
 use super::entry::Source;
+use super::idle::IdleConnections;
 use super::select::{Rules, select};
 use super::trust::Trust;
+use crate::environment::Environment;
 use crate::error::{Error, ErrorKind, Result, found};
 use crate::syntax::encoding::{decode, unbase64};
 use crate::syntax::size::{check_size, read_file};
 use crate::syntax::yaml::{self, Limits};
 
+/// A quarter of the descriptors that a process usually may have.
+const MOST_IDLE_CONNECTIONS: usize = 256;
 const SERVICE_ACCOUNT_DIR: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 
 /// Reads kubeconfigs in YAML, JSON or base64. Its errors quote none of the input.
 ///
-/// Only the selected context, with its cluster and user, is looked at and kept.
+/// Only the selected context, with its cluster and user, is looked at and kept. The clients of one loader and
+/// its clones keep at most 256 idle connections between them, so use one loader for a whole fleet.
+///
 /// The [module](super) has an example. A missing file is [`NotFound`](ErrorKind::NotFound), and whatever is
 /// malformed, too large or not allowed is [`Invalid`](ErrorKind::Invalid).
 #[derive(Clone, Debug)]
@@ -28,7 +34,16 @@ impl KubeconfigLoader {
     /// `http://` servers by field name; each can be allowed on its own.
     pub fn untrusted() -> Self {
         let limits = Limits::of_size(1 << 20);
-        Self { rules: Rules { trust: Trust::default(), context: None, limits, reply_limit: 32 << 20 } }
+        Self {
+            rules: Rules {
+                trust: Trust::default(),
+                context: None,
+                limits,
+                reply_limit: 32 << 20,
+                proxy_environment: None,
+                idle_connections: IdleConnections::at_most(MOST_IDLE_CONNECTIONS),
+            },
+        }
     }
 
     /// For the program's own kubeconfig, which is trusted as kubectl trusts it.
@@ -96,6 +111,13 @@ impl KubeconfigLoader {
     #[must_use]
     pub fn with_reply_limit(mut self, bytes: usize) -> Self {
         self.rules.reply_limit = bytes;
+        self
+    }
+
+    /// Takes `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY` from these variables instead of the process's.
+    #[must_use]
+    pub fn with_proxy_environment(mut self, environment: Environment) -> Self {
+        self.rules.proxy_environment = Some(environment);
         self
     }
 

@@ -11,8 +11,12 @@
 
 mod connection;
 mod entry;
+pub(crate) mod idle;
 mod loader;
+mod no_proxy;
+pub(crate) mod proxy;
 mod select;
+pub(crate) mod tls;
 mod trust;
 
 pub use connection::Connection;

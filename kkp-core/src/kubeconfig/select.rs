@@ -1,14 +1,17 @@
 //! Picks the cluster and user of the selected context, and makes a connection of them.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use http::Uri;
 use kube::config::{AuthInfo, Cluster};
+use secrecy::ExposeSecret;
 
 use super::connection::Connection;
 use super::entry::{Entry, Section, Source};
+use super::idle::IdleConnections;
+use super::proxy;
+use super::tls::TlsSettings;
 use super::trust::Trust;
+use crate::environment::Environment;
 use crate::error::{Error, Result};
-use crate::syntax::size::read_file;
 use crate::syntax::yaml::Limits;
 
 /// A loader's settings.
@@ -19,6 +22,9 @@ pub(super) struct Rules {
     pub(super) context: Option<String>,
     pub(super) limits: Limits,
     pub(super) reply_limit: usize,
+    /// The proxy variables, in place of the process's.
+    pub(super) proxy_environment: Option<Environment>,
+    pub(super) idle_connections: IdleConnections,
 }
 
 pub(super) fn select(sources: &[Source], rules: &Rules) -> Result<Connection> {
@@ -47,12 +53,26 @@ pub(super) fn select(sources: &[Source], rules: &Rules) -> Result<Connection> {
             "`insecure-skip-tls-verify` and a certificate authority exclude each other",
         ));
     }
-    inline_authority(&mut cluster, rules.limits.size)?;
+    let tls = TlsSettings::read(&mut cluster, &user, rules.limits.size)?;
+    check_tokens(&user)?;
+    let url = server.parse().unwrap_or_default();
+    let environment = rules.proxy_environment.clone().unwrap_or_else(proxy::process_variables);
+    let proxy = proxy::choose(&url, cluster.proxy_url.as_deref(), &environment)?;
     // KKP copies `server` as it is written. Without a scheme, that means TLS only beside an authority.
     let published_server = if has_authority { written_server } else { server.clone() };
     cluster.server = Some(server);
     let namespace = context.text("namespace").map(String::from);
-    Ok(Connection { cluster, user, namespace, published_server, reply_limit: rules.reply_limit })
+    Ok(Connection {
+        cluster,
+        user,
+        namespace,
+        published_server,
+        url,
+        tls,
+        proxy,
+        reply_limit: rules.reply_limit,
+        idle_connections: rules.idle_connections.clone(),
+    })
 }
 
 fn selected_context<'a>(sources: &'a [Source], chosen: Option<&str>) -> Result<Entry<'a>> {
@@ -63,6 +83,23 @@ fn selected_context<'a>(sources: &'a [Source], chosen: Option<&str>) -> Result<E
     let name = chosen.or_else(|| current.find(|name| !name.is_empty()));
     let name = name.ok_or_else(|| Error::invalid("`current-context` is not set"))?;
     Entry::find(sources, Section::Context, name)
+}
+
+/// A token goes into a header as it is.
+fn check_tokens(user: &AuthInfo) -> Result<()> {
+    let check = |field: &str, token: &str| {
+        if token.contains(char::is_control) {
+            return Err(Error::invalid(format!(
+                "`{field}` has a line break or another control character inside"
+            )));
+        }
+        Ok(())
+    };
+    check("token", user.token.as_ref().map_or("", ExposeSecret::expose_secret))?;
+    let provider_settings = user.auth_provider.iter().flat_map(|provider| &provider.config);
+    provider_settings
+        .filter(|(key, _)| ["id-token", "access-token"].contains(&key.as_str()))
+        .try_for_each(|(key, token)| check(key, token))
 }
 
 fn mentions_tls(entry: &Entry<'_>) -> bool {
@@ -84,19 +121,6 @@ fn server_url(written: &str, is_tls_configured: bool) -> Result<String> {
         return Err(Error::invalid("`server` is not an http or https URL"));
     }
     Ok(server)
-}
-
-/// Kubeconfigs made from this one are used on other hosts, which lack the file.
-fn inline_authority(cluster: &mut Cluster, size_limit: usize) -> Result<()> {
-    if let Some(path) = cluster.certificate_authority.take()
-        && cluster.certificate_authority_data.is_none()
-    {
-        let pem = read_file(path.as_ref(), size_limit).map_err(|error| {
-            Error::new(error.kind(), "the file in `certificate-authority` cannot be read")
-        })?;
-        cluster.certificate_authority_data = Some(BASE64_STANDARD.encode(pem));
-    }
-    Ok(())
 }
 
 #[cfg(test)]

@@ -1,77 +1,87 @@
-//! Builds kube's client for a connection.
+//! Assembles kube's client from the parts of the transport.
 
-use http::Response;
-use http_body_util::{BodyExt, LengthLimitError, Limited};
-use kube::client::{ClientBuilder, DynBody};
-use kube::config::{Context, KubeConfigOptions, Kubeconfig, NamedAuthInfo, NamedCluster, NamedContext};
+use std::sync::Arc;
+
+use http::HeaderValue;
+use http::header::{AUTHORIZATION, USER_AGENT};
+use k8s_openapi::jiff::Timestamp;
+use kube::client::{Body, ConfigExt};
 use kube::{Client, Config};
-use tower::BoxError;
-use tower::util::MapResponseLayer;
+use tower::{BoxError, ServiceBuilder};
 
-use super::crypto::ensure_crypto_provider;
+use super::credentials::{Credentials, TokenFile, id_token_expiry};
+use super::dial::Dialer;
+use super::message::{Reply, Request};
+use super::pool::Pool;
+use super::reply;
 use crate::deadline::{DEFAULT_TIMEOUT, within};
 use crate::error::{Error, ErrorKind, Result};
 use crate::kubeconfig::Connection;
-use crate::syntax::size::too_large;
+
+/// The server also takes the part before the slash as the name of the field manager.
+const AGENT: HeaderValue = HeaderValue::from_static(concat!("kkp-sdk/", env!("CARGO_PKG_VERSION")));
 
 impl Connection {
-    /// kube's configuration, for callers who adjust it. It has no reply limit, and its `Debug` output can
-    /// show secrets.
-    pub async fn config(&self) -> Result<Config> {
-        ensure_crypto_provider()?;
-        let name = || String::from("selected");
-        let context = Context {
-            cluster: name(),
-            user: Some(name()),
-            namespace: self.namespace.clone(),
-            ..Context::default()
-        };
-        let kubeconfig = Kubeconfig {
-            current_context: Some(name()),
-            contexts: vec![NamedContext { name: name(), context: Some(context), ..NamedContext::default() }],
-            clusters: vec![NamedCluster {
-                name: name(),
-                cluster: Some(self.cluster.clone()),
-                ..NamedCluster::default()
-            }],
-            auth_infos: vec![NamedAuthInfo {
-                name: name(),
-                auth_info: Some(self.user.clone()),
-                ..NamedAuthInfo::default()
-            }],
-            ..Kubeconfig::default()
-        };
-        let config = Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await;
-        let advice =
-            "cannot use the kubeconfig: its `server`, `proxy-url` or certificate authority is malformed";
-        let mut config = config.map_err(|_| Error::invalid(advice))?;
-        config.default_retry = false;
-        Ok(config)
-    }
-
-    /// A client that does not retry by itself: errors say when to.
+    /// A client for the server. This makes no request, but runs the kubeconfig's plug-in if it has one.
+    ///
+    /// It speaks HTTP/2 where it can, and replaces a dead connection within 20 seconds. It repeats no
+    /// request that a server may have seen: errors say when to.
+    ///
+    /// A plug-in that is missing or fails is [`Denied`](ErrorKind::Denied), and a key that the crypto
+    /// provider cannot use is [`Unsupported`](ErrorKind::Unsupported).
     pub async fn client(&self) -> Result<Client> {
         let config = self.config().await?;
-        let reply_limit = self.reply_limit;
-        // kube runs the kubeconfig's command, blocking, as it builds the client.
-        let task = tokio::task::spawn_blocking(move || bounded_client(config, reply_limit));
-        let built = within(DEFAULT_TIMEOUT, task).await.and_then(|joined| {
-            joined.unwrap_or_else(|_| Err(Error::new(ErrorKind::Unavailable, "the runtime is shutting down")))
-        });
+        let connection = self.clone();
+        // Running a plug-in and loading the system's authorities both block.
+        let task = tokio::task::spawn_blocking(move || assemble(&connection, &config));
+        let built = match within(DEFAULT_TIMEOUT, task).await {
+            Ok(Ok(built)) => built,
+            // kube panics on a token that is not fit for a header. The kubeconfig's own was checked at load.
+            Ok(Err(ended)) if ended.is_panic() => Err(Error::new(
+                ErrorKind::Denied,
+                "the credential plug-in gave a token with a line break inside",
+            )),
+            Ok(Err(_)) => Err(Error::new(ErrorKind::Unavailable, "the runtime is shutting down")),
+            Err(late) => Err(late),
+        };
         built.map_err(|error| error.with_context("cannot build a client from the kubeconfig"))
     }
 }
 
-fn bounded_client(config: Config, limit: usize) -> Result<Client> {
-    let name_limit = move |cause: BoxError| -> BoxError {
-        if cause.is::<LengthLimitError>() {
-            format!("the reply is refused: {} (see `KubeconfigLoader::with_reply_limit`)", too_large(limit))
-                .into()
-        } else {
-            cause
+fn assemble(connection: &Connection, config: &Config) -> Result<Client> {
+    let credentials = Credentials::obtain(config)?;
+    let valid_until = credentials.valid_until();
+    let dialer = Dialer::new(connection, credentials.from_plugin)?;
+    let transport = Arc::new(Transport {
+        pool: Pool::new(dialer, connection.idle_connections.clone()),
+        token_file: credentials.token_file,
+        id_token_expiry: id_token_expiry(&connection.user),
+        reply_limit: connection.reply_limit,
+    });
+    let service = ServiceBuilder::new()
+        .layer(config.base_uri_layer())
+        .option_layer(credentials.layer)
+        .layer(config.extra_headers_layer()?)
+        .service_fn(move |request| transport.clone().send(request));
+    Ok(Client::new(service, &config.default_namespace).with_valid_until(valid_until))
+}
+
+struct Transport {
+    pool: Arc<Pool>,
+    token_file: Option<TokenFile>,
+    id_token_expiry: Option<Timestamp>,
+    reply_limit: usize,
+}
+
+impl Transport {
+    async fn send(self: Arc<Self>, request: http::Request<Body>) -> Result<Reply, BoxError> {
+        let (mut head, body) = request.into_parts();
+        head.headers.entry(USER_AGENT).or_insert(AGENT);
+        if let Some(file) = &self.token_file {
+            head.headers.insert(AUTHORIZATION, file.authorization());
         }
-    };
-    let bound =
-        move |reply: Response<Box<DynBody>>| reply.map(|body| Limited::new(body, limit).map_err(name_limit));
-    Ok(ClientBuilder::try_from(config)?.with_layer(&MapResponseLayer::new(bound)).build())
+        tracing::debug!(method = %head.method, url = %head.uri, "requesting");
+        let reply = self.pool.send(Request::from_parts(head, body.collect_bytes().await?)).await?;
+        reply::annotated(reply::limited(reply, self.reply_limit), self.id_token_expiry).await
+    }
 }

@@ -1,4 +1,15 @@
-//! From a kubeconfig's connection to a client: TLS, proxies and connections.
+//! From a kubeconfig's connection to a client: TLS, proxies, credentials and a pool of connections.
 
 mod client;
+mod config;
+mod credentials;
 pub(crate) mod crypto;
+mod dial;
+mod http1;
+mod http2;
+mod link;
+mod message;
+mod pool;
+mod reply;
+mod tls;
+mod verify;

@@ -7,6 +7,8 @@ use kkp_testkit::{ControlPlane, Fault, Rule};
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
+const AUTHORITY: &str = include_str!("../certificates/authority.crt");
+
 fn document(cluster: &Value, user: &Value) -> Value {
     let mut document = json!({"current-context": "c", "contexts": [{"name": "c", "context": {"cluster": "k", "user": "u"}}],
         "clusters": [{"name": "k", "cluster": cluster}], "users": [{"name": "u", "user": user}]});
@@ -95,14 +97,15 @@ fn a_token_kubeconfig_has_the_bytes_of_client_go_and_keeps_tls_settings() {
             .unwrap();
         connection.kubeconfig_with_token("kubevirt-csi", &"a.b.c".into()).expose_secret().to_owned()
     };
-    let expected = "apiVersion: v1\nclusters:\n- cluster:\n    certificate-authority-data: Q0E=\n    server: https://127.0.0.1:1\n  \
+    let authority = BASE64_STANDARD.encode(AUTHORITY);
+    let expected = "apiVersion: v1\nclusters:\n- cluster:\n    certificate-authority-data: @CA@\n    server: https://127.0.0.1:1\n  \
         name: infra-cluster\ncontexts:\n- context:\n    cluster: infra-cluster\n    user: kubevirt-csi\n  name: default\n\
-        current-context: default\nkind: Config\nusers:\n- name: kubevirt-csi\n  user:\n    token: a.b.c\n";
-    assert_eq!(issue(json!({"certificate-authority-data": "Q0E="})), expected);
-    let schemeless = json!({"server": "127.0.0.1:1", "certificate-authority-data": "Q0E="});
+        current-context: default\nkind: Config\nusers:\n- name: kubevirt-csi\n  user:\n    token: a.b.c\n".replace("@CA@", &authority);
+    assert_eq!(issue(json!({"certificate-authority-data": authority})), expected);
+    let schemeless = json!({"server": "127.0.0.1:1", "certificate-authority-data": authority});
     assert_eq!(issue(schemeless), expected.replace("https://", ""));
     let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, "CA").unwrap();
+    std::fs::write(&file, AUTHORITY).unwrap();
     assert_eq!(issue(json!({"certificate-authority": file.path()})), expected);
     let settings = json!({"server": "https://a", "tls-server-name": "b", "insecure-skip-tls-verify": true, "proxy-url": "socks5://c"});
     assert_eq!(

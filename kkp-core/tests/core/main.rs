@@ -6,6 +6,7 @@ mod kubeconfig;
 mod leader;
 mod models;
 mod parsers;
+mod transport;
 mod updaters;
 
 fn seeded() -> proptest::test_runner::Config {

@@ -28,7 +28,7 @@ pub enum Fault {
     Hang,
     /// Lets the server act, then holds its reply back until [`Trap::release`].
     HangReply,
-    /// Lets the server act, then cuts the connection.
+    /// Lets the server act, then cuts the connection or, under HTTP/2, the request's stream.
     LoseReply,
 }
 

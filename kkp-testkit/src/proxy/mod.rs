@@ -4,3 +4,4 @@ mod api_server;
 pub(crate) mod fault;
 pub(crate) mod requests;
 pub(crate) mod server;
+mod upstream;

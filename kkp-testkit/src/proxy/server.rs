@@ -1,6 +1,6 @@
 //! The proxy itself: it accepts connections, applies the rules and forwards.
 
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::sync::{Arc, Mutex};
 use std::task::Poll;
 use std::time::Duration;
@@ -10,42 +10,64 @@ use http::Response;
 use http_body_util::combinators::BoxBody;
 use http_body_util::{BodyExt, Full};
 use hyper::body::{Body, Frame, Incoming};
-use hyper::client::conn::http1::{SendRequest, handshake};
+use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
-use hyper_util::rt::TokioIo;
-use tokio::io::{AsyncRead, AsyncWrite};
+use hyper_util::rt::{TokioExecutor, TokioIo};
 use tokio::net::TcpStream;
+use tokio::sync::Notify;
+use tokio_rustls::TlsAcceptor;
 use url::Url;
 
 use super::fault::{Fault, Rule, Trap};
 use super::requests::{Request, Requests};
+use super::upstream::{Failure, Stream, Upstream};
 use crate::error::{Context, Error, Result};
 use crate::servers::authority::ProxyTls;
 use crate::servers::listener::Listener;
 use crate::sync::lock;
 
-type Failure = Box<dyn std::error::Error + Send + Sync>;
 type Reply = Response<BoxBody<Bytes, Failure>>;
-/// The connection to the server that belongs to one client connection, once it is open.
-type Upstream = tokio::sync::Mutex<Option<SendRequest<Full<Bytes>>>>;
 
-trait Stream: AsyncRead + AsyncWrite + Unpin + Send {}
-impl<T: AsyncRead + AsyncWrite + Unpin + Send> Stream for T {}
+/// What kube-apiserver allows on one HTTP/2 connection.
+const MOST_STREAMS: u32 = 100;
 
 #[derive(Default)]
 struct State {
     latency: Duration,
     rules: Vec<(Rule, Trap)>,
     seen: Requests,
+    is_http1_only: bool,
+    accepted_connections: usize,
+    open_connections: usize,
 }
 
 struct Shared {
     port: u16,
     tls: Option<ProxyTls>,
     state: Mutex<State>,
+    silence: Notify,
 }
 
-/// An HTTP/1.1 proxy on loopback that records requests, adds latency and injects faults.
+/// Counts a connection as open until it is dropped.
+struct OpenConnection<'a>(&'a Shared);
+
+impl<'a> OpenConnection<'a> {
+    fn count(shared: &'a Shared) -> Self {
+        let mut state = lock(&shared.state);
+        state.accepted_connections += 1;
+        state.open_connections += 1;
+        Self(shared)
+    }
+}
+
+impl Drop for OpenConnection<'_> {
+    fn drop(&mut self) {
+        lock(&self.0.state).open_connections -= 1;
+    }
+}
+
+/// A proxy on loopback that records requests, adds latency and injects faults. It speaks HTTP/1.1 and,
+/// before an API server, HTTP/2 with that server's limit of 100 streams.
 ///
 /// It runs on the Tokio runtime that started it, until it is dropped.
 ///
@@ -83,7 +105,7 @@ impl Proxy {
                 "a proxy stands before {scheme}://127.0.0.1:PORT only, not {server}"
             )));
         };
-        let shared = Arc::new(Shared { port, tls, state: Mutex::default() });
+        let shared = Arc::new(Shared { port, tls, state: Mutex::default(), silence: Notify::new() });
         let serving = Arc::clone(&shared);
         let listener = Listener::open(move |stream| Arc::clone(&serving).serve(stream)).await?;
         let url = format!("{scheme}://{}", listener.address).parse().to("form the proxy's URL")?;
@@ -106,6 +128,27 @@ impl Proxy {
         let trap = Trap::new();
         lock(&self.shared.state).rules.push((rule, trap.clone()));
         trap
+    }
+
+    /// Offers new connections no HTTP/2, as some gateways do.
+    pub fn disable_http2(&self) {
+        lock(&self.shared.state).is_http1_only = true;
+    }
+
+    /// Lets every open connection fall silent for good, as when a NAT forgets them: nothing passes either
+    /// way, and neither side is told. New connections work.
+    pub fn silence_connections(&self) {
+        self.shared.silence.notify_waiters();
+    }
+
+    /// How many connections clients have made since the start.
+    pub fn accepted_connections(&self) -> usize {
+        lock(&self.shared.state).accepted_connections
+    }
+
+    /// How many of them are open. A silenced one counts as open for ever.
+    pub fn open_connections(&self) -> usize {
+        lock(&self.shared.state).open_connections
     }
 
     /// The requests since the start or the last [`take_requests`](Self::take_requests).
@@ -133,18 +176,44 @@ impl Shared {
         }
     }
 
+    /// A silenced connection stays open, but is never looked at again.
     async fn serve(self: Arc<Self>, socket: TcpStream) -> Result<(), Failure> {
+        let silenced = self.silence.notified();
+        let _open = OpenConnection::count(&self);
+        let mut serving = pin!(self.clone().speak(socket));
+        tokio::select! {
+            biased;
+            () = silenced => std::future::pending().await,
+            outcome = &mut serving => outcome,
+        }
+    }
+
+    async fn speak(self: Arc<Self>, socket: TcpStream) -> Result<(), Failure> {
         self.delay().await;
-        let stream: Box<dyn Stream> = match &self.tls {
-            Some(tls) => {
-                self.delay().await;
-                Box::new(tls.acceptor.accept(socket).await?)
-            }
-            None => Box::new(socket),
-        };
-        let upstream = Upstream::default();
-        let service = service_fn(|request| self.handle(request, &upstream));
-        Ok(hyper::server::conn::http1::Builder::new().serve_connection(TokioIo::new(stream), service).await?)
+        let (stream, is_http2) = self.accept(socket).await?;
+        let upstream = Arc::new(Upstream::new(self.port, self.tls.as_ref().map(|tls| tls.client.clone())));
+        let service = service_fn(move |request| self.clone().handle(request, upstream.clone()));
+        if is_http2 {
+            let mut server = http2::Builder::new(TokioExecutor::new());
+            return Ok(server
+                .max_concurrent_streams(MOST_STREAMS)
+                .serve_connection(TokioIo::new(stream), service)
+                .await?);
+        }
+        Ok(http1::Builder::new().serve_connection(TokioIo::new(stream), service).await?)
+    }
+
+    /// Also tells whether the client chose HTTP/2.
+    async fn accept(&self, socket: TcpStream) -> Result<(Box<dyn Stream>, bool), Failure> {
+        let Some(tls) = &self.tls else { return Ok((Box::new(socket), false)) };
+        self.delay().await;
+        let mut config = tls.server.clone();
+        if !lock(&self.state).is_http1_only {
+            config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
+        }
+        let secured = TlsAcceptor::from(Arc::new(config)).accept(socket).await?;
+        let is_http2 = secured.get_ref().1.alpn_protocol() == Some(b"h2");
+        Ok((Box::new(secured), is_http2))
     }
 
     /// Records a request, and returns the fault of the oldest rule that claims it.
@@ -162,12 +231,19 @@ impl Shared {
         fault
     }
 
-    async fn handle(&self, request: http::Request<Incoming>, upstream: &Upstream) -> Result<Reply, Failure> {
+    async fn handle(
+        self: Arc<Self>,
+        request: http::Request<Incoming>,
+        upstream: Arc<Upstream>,
+    ) -> Result<Reply, Failure> {
         let (parts, body) = request.into_parts();
         let body = Full::new(body.collect().await?.to_bytes());
         let fault = self.admit(Request::new(&parts));
         self.delay().await;
-        let forward = self.forward(http::Request::from_parts(parts, body), upstream);
+        let forward = async {
+            let reply = upstream.send(http::Request::from_parts(parts, body)).await?;
+            Ok(reply.map(|body| body.map_err(Failure::from).boxed()))
+        };
         let Some((fault, trap)) = fault else { return forward.await };
         match fault {
             Fault::Reply { status, headers, body } => {
@@ -197,37 +273,6 @@ impl Shared {
                 Err("the reply is lost on purpose".into())
             }
         }
-    }
-
-    async fn forward(
-        &self,
-        request: http::Request<Full<Bytes>>,
-        upstream: &Upstream,
-    ) -> Result<Reply, Failure> {
-        let mut slot = upstream.lock().await;
-        let mut open = slot.take();
-        if let Some(sender) = &mut open
-            && sender.ready().await.is_err()
-        {
-            open = None;
-        }
-        let sender = match open {
-            Some(sender) => slot.insert(sender),
-            None => slot.insert(self.connect().await?),
-        };
-        Ok(sender.send_request(request).await?.map(|body| body.map_err(Failure::from).boxed()))
-    }
-
-    async fn connect(&self) -> Result<SendRequest<Full<Bytes>>, Failure> {
-        let socket = TcpStream::connect(("127.0.0.1", self.port)).await?;
-        socket.set_nodelay(true)?;
-        let stream: Box<dyn Stream> = match &self.tls {
-            Some(tls) => Box::new(tls.connector.connect("localhost".try_into()?, socket).await?),
-            None => Box::new(socket),
-        };
-        let (sender, connection) = handshake(TokioIo::new(stream)).await?;
-        tokio::spawn(connection);
-        Ok(sender)
     }
 }
 

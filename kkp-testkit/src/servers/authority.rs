@@ -5,7 +5,6 @@ use std::sync::Arc;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use tokio_rustls::{TlsAcceptor, TlsConnector};
 
 use crate::crypto::provider;
 use crate::error::{Context, Result};
@@ -21,8 +20,8 @@ pub(crate) struct Identity {
 
 /// What a proxy needs to end its clients' TLS and to start its own to the server.
 pub(crate) struct ProxyTls {
-    pub(crate) acceptor: TlsAcceptor,
-    pub(crate) connector: TlsConnector,
+    pub(crate) server: rustls::ServerConfig,
+    pub(crate) client: rustls::ClientConfig,
 }
 
 impl Authority {
@@ -70,6 +69,6 @@ impl Authority {
             .to(action)?
             .with_root_certificates(roots)
             .with_no_client_auth();
-        Ok(ProxyTls { acceptor: Arc::new(server).into(), connector: Arc::new(client).into() })
+        Ok(ProxyTls { server, client })
     }
 }

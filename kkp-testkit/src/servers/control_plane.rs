@@ -153,7 +153,23 @@ impl ControlPlane {
     /// Runs the real kubectl as an administrator, with `input` as its standard input, and returns its
     /// standard output.
     pub async fn kubectl(&self, args: &[&str], input: impl AsRef<[u8]>) -> Result<String> {
-        kubectl::run(self.dir.path(), args, input.as_ref()).await
+        self.kubectl_with_env(&[], args, input).await
+    }
+
+    /// Like [`kubectl`](Self::kubectl), with these environment variables, such as another `KUBECONFIG`.
+    pub async fn kubectl_with_env(
+        &self,
+        variables: &[(&str, &str)],
+        args: &[&str],
+        input: impl AsRef<[u8]>,
+    ) -> Result<String> {
+        kubectl::run(self.dir.path(), variables, args, input.as_ref()).await
+    }
+
+    /// Restarts the API server so that it also takes client certificates from this authority, given in PEM.
+    pub async fn trust_client_authority(&mut self, authority: &str) -> Result<()> {
+        self.dir.write("client-ca.crt", &format!("{}\n{authority}", self.access.authority))?;
+        self.restart().await
     }
 
     /// Creates a namespace, unless it exists.
@@ -195,6 +211,7 @@ fn write_credentials(dir: &Scratch, authority: &Authority, access: &Access) -> R
     let serving = authority.issue()?;
     let signing = rcgen::KeyPair::generate().to("create the token signing key")?;
     dir.write("ca.crt", &access.authority)?;
+    dir.write("client-ca.crt", &access.authority)?;
     dir.write("tls.crt", &serving.certificate)?;
     dir.write("tls.key", &serving.key)?;
     dir.write("sa.key", &signing.serialize_pem())?;
@@ -215,7 +232,7 @@ fn api_server_flags(etcd_url: &str, port: u16) -> Vec<String> {
     flags(&format!(
         "--etcd-servers={etcd_url} --secure-port={port} --bind-address=127.0.0.1 \
          --advertise-address=127.0.0.1 --endpoint-reconciler-type=none --tls-cert-file=tls.crt \
-         --tls-private-key-file=tls.key --client-ca-file=ca.crt --token-auth-file=tokens.csv \
+         --tls-private-key-file=tls.key --client-ca-file=client-ca.crt --token-auth-file=tokens.csv \
          --authorization-mode=RBAC --service-cluster-ip-range=10.96.0.0/24 \
          --service-account-key-file=sa.pub --service-account-signing-key-file=sa.key \
          --service-account-issuer=https://kubernetes.default.svc"

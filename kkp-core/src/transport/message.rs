@@ -1,0 +1,16 @@
+//! The requests, replies and failures that pass through the transport.
+
+use bytes::Bytes;
+use http_body_util::combinators::UnsyncBoxBody;
+use tower::BoxError;
+
+/// Its body is in memory, so that it can be sent again. Its URL is absolute.
+pub(super) type Request = http::Request<Bytes>;
+pub(super) type Body = UnsyncBoxBody<Bytes, BoxError>;
+pub(super) type Reply = http::Response<Body>;
+
+pub(super) enum SendError {
+    /// The server has certainly not acted, so the request may go over another connection.
+    Unprocessed(BoxError),
+    Other(BoxError),
+}
