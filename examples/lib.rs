@@ -58,6 +58,7 @@ mod snippets {
         architecture "../docs/architecture.md"
         beside_go "../docs/beside-go.md"
         connections "../docs/connections.md"
+        controllers "../docs/controllers.md"
         contributing "../docs/contributing.md"
         examples "../docs/examples.md"
         performance "../docs/performance.md"

@@ -1,7 +1,7 @@
 //! Round trips, API-server load and memory, against real servers on loopback.
 //!
 //! `cargo bench -p kkp-benches --bench servers [-- NAME…]`, with names from `state`, `kubevirt`,
-//! `connections`, `credentials`, `machines` and `failover`. A run of all of them redraws `docs/speedup.svg`.
+//! `connections`, `credentials`, `large_fleet`, `machines` and `failover`. A run of all of them redraws `docs/speedup.svg`.
 
 mod chart;
 mod child;
@@ -10,6 +10,7 @@ mod credentials;
 mod failover;
 mod fleet;
 mod kubevirt;
+mod large_fleet;
 mod machines;
 mod measure;
 mod state;
@@ -35,6 +36,9 @@ async fn main() -> Result<()> {
     }
     if is_wanted("credentials") {
         Box::pin(credentials::run()).await?;
+    }
+    if is_wanted("large_fleet") {
+        Box::pin(large_fleet::run()).await?;
     }
     if is_wanted("machines") {
         Box::pin(machines::run()).await?;

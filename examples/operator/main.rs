@@ -26,11 +26,13 @@ fn main() -> ExitCode {
 async fn operate(args: Args) -> anyhow::Result<()> {
     let shutdown = kkp_examples::termination()?;
     let client = KubeconfigLoader::trusted().load_from_env()?.client().await?;
-    let (mut registry, readiness) = (Registry::default(), Readiness::new());
+    let mut registry = Registry::default();
+    let metrics = Metrics::register(&mut registry);
+    let readiness = Readiness::new();
     let options = ControllerOptions::new()
         .with_worker_name(&args.worker_name)
         .with_workers(args.workers.get())
-        .with_metrics(Metrics::register(&mut registry))
+        .with_metrics(metrics.clone())
         .with_readiness(readiness.clone());
 
     let namespaces = CredentialNamespaces::new(&args.namespace);
@@ -54,10 +56,12 @@ async fn operate(args: Args) -> anyhow::Result<()> {
         tokio::try_join!(credentials, cloud, machine).map(drop)
     };
     if args.leader_election {
-        let election = LeaderElection::new(client, &args.namespace, args.lease()).with_readiness(readiness);
+        let election = LeaderElection::new(client, &args.namespace, args.lease())
+            .with_readiness(readiness)
+            .with_metrics(metrics);
         Box::pin(election.run(shutdown, &work)).await?;
     } else {
-        work(Shutdown::on(shutdown)).await?;
+        Box::pin(work(Shutdown::on(shutdown))).await?;
     }
     Ok(())
 }

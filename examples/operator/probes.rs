@@ -27,7 +27,7 @@ pub(crate) async fn serve(address: &str, registry: Registry, readiness: Readines
         if readiness.is_ready() {
             (StatusCode::OK, "ok\n")
         } else {
-            (StatusCode::SERVICE_UNAVAILABLE, "the caches are not filled yet\n")
+            (StatusCode::SERVICE_UNAVAILABLE, "a cache is not filled yet, or a watch is failing\n")
         }
     };
     let routes = Router::new()

@@ -28,7 +28,7 @@ mod environment;
 mod sync;
 
 pub use api::ensure;
-pub use api::report::{Change, Outcome, Report};
+pub use api::report::{Change, Outcome, Report, Warning};
 pub use api::updater::{ClusterUpdater, KubeUpdater, MachineUpdater, MemoryUpdater, Updater};
 pub use async_trait::async_trait;
 pub use environment::Environment;

@@ -3,12 +3,12 @@
 
 /// Building errors, and keeping secrets out of them.
 pub mod error {
-    pub use crate::error::{Violations, found, io_error, redact, redacted};
+    pub use crate::error::{Violations, being_deleted, found, io_error, redact, redacted};
 }
 
 /// Reading what people write.
 pub mod syntax {
-    pub use crate::syntax::{duration, encoding, names, size, yaml};
+    pub use crate::syntax::{digest, duration, encoding, names, size, yaml};
 }
 
 /// Declaring lossless models, and working with their JSON.
@@ -32,12 +32,9 @@ pub mod api {
     pub use crate::{__ready as ready, __retry_on_conflict as retry_on_conflict};
 }
 
-/// Writing a controller.
-#[cfg(feature = "runtime")]
-pub mod runtime {
-    pub use crate::runtime::controller::driver::drive;
-    pub use crate::runtime::controller::index::Index;
-    pub use crate::runtime::controller::reconciler::{Dependency, Next, Reconciler, digest};
+/// What a controller knows that a provider's source of Secrets must not lag behind.
+pub mod provider {
+    pub use crate::provider::secret_versions::is_behind_known_version;
 }
 
 /// Sharing state between tasks.

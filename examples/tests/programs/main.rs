@@ -1,6 +1,7 @@
 //! The example programs as processes, against real servers.
 #![allow(clippy::unwrap_used, clippy::panic)]
 
+mod custom_controller;
 mod fixture;
 mod kubevirt;
 mod operator;

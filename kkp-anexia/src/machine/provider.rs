@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use kkp_core::__private::api::within;
+use kkp_core::__private::error::being_deleted;
 use kkp_core::machine::{Instance, InstanceStatus, MachineContext, TerminalReason, UserData};
 use kkp_core::{Error, ErrorKind, Machine, MachineProvider, Progress, Recovery, Result};
 use kkp_credentials::config_var::ConfigVarResolver;
@@ -197,10 +198,7 @@ impl MachineProvider for AnexiaMachineProvider {
     ) -> Result<Instance> {
         let status = StatusStore::open(context, machine, &self.transport.system).await?;
         if status.machine.metadata.deletion_timestamp.is_some() {
-            return Err(Error::new(
-                ErrorKind::Conflict,
-                format!("{} is being deleted: clean it up", subject(machine)),
-            ));
+            return Err(being_deleted(subject(machine)));
         }
         // For a new Machine, every fault of the spec is reported together with a missing token.
         let order = if status.record.is_blank() { Some(self.order(&status.machine).await?) } else { None };

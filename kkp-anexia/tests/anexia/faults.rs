@@ -209,6 +209,17 @@ async fn of_racing_processes_one_provisions() {
 }
 
 #[tokio::test]
+async fn waiting_for_the_vm_of_a_deleted_machine_ends_at_once() {
+    let rig = Rig::new("deleted-early").await;
+    rig.create().await.unwrap();
+    rig.mark_deleted().await;
+    let user_data = UserData::default();
+    let refusal =
+        rig.provider.create_and_wait(&rig.context, &rig.machine, &user_data, PATIENCE).await.unwrap_err();
+    assert_eq!(refusal.recovery(), kkp_core::Recovery::FixInput, "{refusal}");
+}
+
+#[tokio::test]
 async fn a_machine_that_is_handed_over_meanwhile_is_not_provisioned() {
     let rig = Rig::new("handed-over").await;
     let intent = rig.api_proxy.inject(Rule::new(Fault::Hang).matching(Request::is_write).after(1));

@@ -74,6 +74,23 @@ impl fmt::Display for Change {
     }
 }
 
+/// Something that needs attention, but has not failed the pass.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Warning {
+    /// One word for events and metrics, such as `Drifted`.
+    pub reason: &'static str,
+    /// What is wrong and what to do, for people.
+    pub message: String,
+}
+
+impl Warning {
+    /// A warning with this reason and message.
+    pub fn new(reason: &'static str, message: impl Into<String>) -> Self {
+        Self { reason, message: message.into() }
+    }
+}
+
 /// What a pass did, or a plan would do. It prints one line per object.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Report(Vec<Change>);

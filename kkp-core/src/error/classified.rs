@@ -63,6 +63,8 @@ struct Inner {
     kind: ErrorKind,
     message: String,
     retry_after: Option<Duration>,
+    /// Whether it is a conflict that no fresh read would end.
+    is_lasting: bool,
     http_status: Option<u16>,
     status_reason: Option<String>,
     terminal_reason: Option<TerminalReason>,
@@ -78,6 +80,7 @@ impl Error {
             kind,
             message,
             retry_after: None,
+            is_lasting: false,
             http_status: None,
             status_reason: None,
             terminal_reason: None,
@@ -175,7 +178,7 @@ impl Error {
     pub fn recovery(&self) -> Recovery {
         match self.0.kind {
             ErrorKind::Unavailable => Recovery::Retry { after: self.0.retry_after },
-            ErrorKind::Conflict | ErrorKind::AlreadyExists => Recovery::Reread,
+            ErrorKind::Conflict | ErrorKind::AlreadyExists if !self.0.is_lasting => Recovery::Reread,
             _ => Recovery::FixInput,
         }
     }
@@ -218,6 +221,13 @@ impl std::error::Error for Error {
     fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
         self.0.source.as_deref().map(|source| source as _)
     }
+}
+
+/// The refusal to build anything for an object that is being deleted. Reading it again would not help.
+pub fn being_deleted(subject: impl fmt::Display) -> Error {
+    let mut error = Error::new(ErrorKind::Conflict, format!("{subject} is being deleted: clean it up"));
+    error.0.is_lasting = true;
+    error
 }
 
 /// Turns [`ErrorKind::NotFound`] into `None`.

@@ -8,7 +8,7 @@ mod terminal_reason;
 mod violation;
 mod violations;
 
-pub use classified::{Error, ErrorKind, Recovery, Result, found};
+pub use classified::{Error, ErrorKind, Recovery, Result, being_deleted, found};
 pub use from_io::io_error;
 pub use redact::{redact, redacted};
 pub use terminal_reason::TerminalReason;

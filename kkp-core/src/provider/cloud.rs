@@ -2,12 +2,13 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use kube::Client;
 
 use super::progress::Progress;
-use crate::api::report::Report;
+use crate::api::report::{Report, Warning};
 use crate::api::updater::{ClusterUpdater, KubeUpdater, Updater};
 use crate::error::Result;
 use crate::model::cluster::{Cluster, CredentialsReference};
@@ -152,11 +153,29 @@ pub struct Reconciled {
     pub cluster: Cluster,
     /// What happened to each object.
     pub report: Report,
+    /// What needs attention although the pass has finished. A controller publishes each as an event.
+    pub warnings: Vec<Warning>,
+    /// When the provider wants another pass, if sooner than a change or the timer would bring one.
+    pub next_pass_after: Option<Duration>,
 }
 
 impl Reconciled {
     /// Pairs the two.
     pub fn new(cluster: Cluster, report: Report) -> Self {
-        Self { cluster, report }
+        Self { cluster, report, warnings: Vec::new(), next_pass_after: None }
+    }
+
+    /// Adds a warning.
+    #[must_use]
+    pub fn with_warning(mut self, warning: Warning) -> Self {
+        self.warnings.push(warning);
+        self
+    }
+
+    /// Asks for another pass after this long.
+    #[must_use]
+    pub fn with_next_pass_after(mut self, delay: Duration) -> Self {
+        self.next_pass_after = Some(delay);
+        self
     }
 }

@@ -5,3 +5,4 @@ mod forward;
 pub(crate) mod instance;
 pub(crate) mod machine;
 pub(crate) mod progress;
+pub(crate) mod secret_versions;

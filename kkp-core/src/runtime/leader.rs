@@ -3,6 +3,8 @@
 use std::fmt;
 use std::hash::{BuildHasher, RandomState};
 use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use futures::FutureExt;
@@ -14,6 +16,8 @@ use kube::api::PostParams;
 use kube::{Api, Client};
 use tokio::time::{Instant, sleep, timeout_at};
 
+#[cfg(feature = "metrics")]
+use super::metrics::Metrics;
 use super::readiness::Readiness;
 use super::shutdown::Shutdown;
 use crate::api::request::call_within;
@@ -35,6 +39,8 @@ pub struct LeaderElection {
     renew_deadline: Duration,
     retry_period: Duration,
     readiness: Readiness,
+    #[cfg(feature = "metrics")]
+    metrics: Option<Metrics>,
 }
 
 /// The Lease as last seen.
@@ -62,6 +68,8 @@ impl LeaderElection {
             renew_deadline: Duration::from_secs(10),
             retry_period: Duration::from_secs(2),
             readiness: Readiness::new(),
+            #[cfg(feature = "metrics")]
+            metrics: None,
         }
     }
 
@@ -94,6 +102,14 @@ impl LeaderElection {
         self
     }
 
+    /// Shows in these metrics whether this replica leads.
+    #[cfg(feature = "metrics")]
+    #[must_use]
+    pub fn with_metrics(mut self, metrics: Metrics) -> Self {
+        self.metrics = Some(metrics);
+        self
+    }
+
     /// Runs `work` while this replica leads, and hands it the shutdown future.
     ///
     /// If leadership is lost, the work is dropped at once, and started anew on regaining it. When the
@@ -105,17 +121,25 @@ impl LeaderElection {
     ) -> Result<()> {
         self.check()?;
         let shutdown = Shutdown::on(shutdown);
-        let mut readiness = self.readiness.part();
+        let readiness = self.readiness.part(Vec::new());
+        let is_leading = Arc::new(AtomicBool::new(false));
+        #[cfg(feature = "metrics")]
+        if let Some(metrics) = &self.metrics {
+            metrics.add_election(format!("{}/{}", self.namespace, self.name), &is_leading);
+        }
         let mut observed = None;
         while shutdown.clone().now_or_never().is_none() {
             let asked = Instant::now();
             let claim = self.claim(&mut observed).await;
             if claim.is_ok() {
-                readiness.set_ready();
+                readiness.set_started();
             }
             match claim {
                 Ok(true) => {
-                    if let Some(outcome) = self.lead(&mut observed, asked, work(shutdown.clone())).await {
+                    is_leading.store(true, Ordering::Relaxed);
+                    let outcome = self.lead(&mut observed, asked, work(shutdown.clone())).await;
+                    is_leading.store(false, Ordering::Relaxed);
+                    if let Some(outcome) = outcome {
                         self.release().await.unwrap_or_else(|error| tracing::warn!("{error:#}"));
                         return outcome;
                     }

@@ -1,4 +1,5 @@
-//! Controllers that drive any provider, and leader election for them.
+//! Controllers: ready-made ones that drive any provider, [`Controller`] for a kind of your own, and leader
+//! election for them all.
 //!
 //! A controller is a future that runs until the shutdown future you give it resolves. It installs no
 //! signal handler, log subscriber or HTTP server. Dropping it stops its work at once, which is safe.
@@ -14,18 +15,25 @@
 //! ```
 
 mod cloud;
-pub(crate) mod controller;
+mod controller;
+mod health;
 mod leader;
 mod machine;
+#[cfg(feature = "metrics")]
+mod metrics;
 mod readiness;
 mod shutdown;
 
 pub use cloud::CloudController;
-#[cfg(feature = "metrics")]
-pub use controller::metrics::Metrics;
+pub use controller::builder::Controller;
+pub use controller::cache::Cache;
+pub use controller::dependency::Dependency;
 pub use controller::options::ControllerOptions;
+pub use controller::reconciler::{Next, Pass, Reconciler};
 pub use leader::LeaderElection;
 pub use machine::{DeletionHook, MachineController, UserDataSource};
+#[cfg(feature = "metrics")]
+pub use metrics::Metrics;
 #[cfg(feature = "metrics")]
 pub use prometheus_client;
 pub use readiness::Readiness;

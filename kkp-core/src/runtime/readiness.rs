@@ -1,18 +1,14 @@
 //! Whether the controllers and the election of a process are ready, for its probe.
 
-use std::sync::{Arc, Mutex};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, Weak};
 
+use super::health::WatchHealth;
 use crate::sync::lock;
 
 /// The answer to a readiness probe. Clones share their state.
 #[derive(Clone, Debug, Default)]
-pub struct Readiness(Arc<Mutex<Parts>>);
-
-#[derive(Debug, Default)]
-struct Parts {
-    running: usize,
-    ready: usize,
-}
+pub struct Readiness(Arc<Mutex<Vec<Weak<Part>>>>);
 
 impl Readiness {
     /// A handle to give to controllers and to the leader election.
@@ -22,35 +18,35 @@ impl Readiness {
 
     /// Whether something runs, each running controller has filled its caches, and the leader election
     /// has read its Lease. So a replica on standby is ready, and does not block a rolling update.
+    ///
+    /// A controller stops being ready while one of its watches has been failing for 10 seconds.
     pub fn is_ready(&self) -> bool {
-        let parts = lock(&self.0);
-        parts.running > 0 && parts.ready == parts.running
+        let running: Vec<_> = lock(&self.0).iter().filter_map(Weak::upgrade).collect();
+        !running.is_empty() && running.iter().all(|part| part.is_ready())
     }
 
-    pub(super) fn part(&self) -> Part {
-        lock(&self.0).running += 1;
-        Part { whole: self.clone(), is_ready: false }
+    pub(super) fn part(&self, watches: Vec<Arc<WatchHealth>>) -> Arc<Part> {
+        let part = Arc::new(Part { has_started: AtomicBool::new(false), watches });
+        let mut parts = lock(&self.0);
+        parts.retain(|part| part.strong_count() > 0);
+        parts.push(Arc::downgrade(&part));
+        part
     }
 }
 
 /// One controller or election. It counts as running until it is dropped.
+#[derive(Debug)]
 pub(super) struct Part {
-    whole: Readiness,
-    is_ready: bool,
+    has_started: AtomicBool,
+    watches: Vec<Arc<WatchHealth>>,
 }
 
 impl Part {
-    pub(super) fn set_ready(&mut self) {
-        if !std::mem::replace(&mut self.is_ready, true) {
-            lock(&self.whole.0).ready += 1;
-        }
+    pub(super) fn set_started(&self) {
+        self.has_started.store(true, Ordering::Relaxed);
     }
-}
 
-impl Drop for Part {
-    fn drop(&mut self) {
-        let mut parts = lock(&self.whole.0);
-        parts.running -= 1;
-        parts.ready -= usize::from(self.is_ready);
+    fn is_ready(&self) -> bool {
+        self.has_started.load(Ordering::Relaxed) && self.watches.iter().all(|watch| watch.is_alive())
     }
 }

@@ -1,6 +1,7 @@
 //! What people write: YAML, durations, names, certificates and encodings. Nothing here knows a Kubernetes object.
 
 pub(crate) mod certificate;
+pub mod digest;
 pub mod duration;
 pub mod encoding;
 pub mod names;

@@ -37,6 +37,11 @@ pub fn check_name(kind: &str, name: &str) -> Result<()> {
     }
 }
 
+/// Like [`check_name`], for an object of any kind: those of RBAC may have colons.
+pub fn check_object_name(kind: &str, name: &str) -> Result<()> {
+    if is_subdomain(&name.replace(':', "x")) { Ok(()) } else { check_name(kind, name) }
+}
+
 /// Whether it can be the value of a label.
 pub fn is_label_value(text: &str) -> bool {
     text.is_empty() || is_label(&text.to_ascii_lowercase().replace(['.', '_'], "-"))

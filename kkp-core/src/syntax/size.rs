@@ -18,6 +18,11 @@ pub fn too_large(limit: usize) -> Error {
     Error::invalid(format!("it is larger than the limit of {limit}"))
 }
 
+/// As much of a text as the API server takes in an event.
+pub fn clipped_note(note: &str) -> &str {
+    &note[..note.floor_char_boundary(1024)]
+}
+
 /// Reads a file, but no more of it than it takes to see that it is past the limit.
 pub fn read_file(path: &Path, limit: usize) -> Result<Vec<u8>> {
     let read = || {

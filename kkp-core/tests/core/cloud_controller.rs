@@ -6,8 +6,8 @@ use std::time::Duration;
 use kkp_core::cluster::{CloudSpec, ClusterCondition, CredentialsReference};
 use kkp_core::runtime::{CloudController, ControllerOptions, Readiness};
 use kkp_core::{
-    CloudContext, CloudProvider, Cluster, Error, Progress, Reconciled, Report, Result, async_trait,
-    finalizers,
+    Change, CloudContext, CloudProvider, Cluster, Error, Outcome, Progress, Reconciled, Report, Result,
+    Warning, async_trait, finalizers,
 };
 use kkp_testkit::{ControlPlane, Proxy, Verb, eventually};
 use kube::api::{DeleteParams, Patch, PatchParams, PostParams};
@@ -59,7 +59,14 @@ impl CloudProvider for Recorder {
     }
 
     async fn reconcile(&self, _: &CloudContext, cluster: &Cluster) -> Result<Progress<Reconciled>> {
-        Ok(self.note("reconcile", cluster.clone()))
+        let noted = self.note("reconcile", cluster.clone());
+        if cluster.spec.human_readable_name != "drifted" {
+            return Ok(noted);
+        }
+        let report = Report::from_iter([Change::new("DataVolume", None, "base", Outcome::Drifted)]);
+        let done =
+            Reconciled::new(cluster.clone(), report).with_warning(Warning::new("MissingCRD", "none is made"));
+        Ok(Progress::Done(done.with_next_pass_after(Duration::from_millis(50))))
     }
 
     async fn clean_up(&self, context: &CloudContext, cluster: &Cluster) -> Result<Progress<Reconciled>> {
@@ -250,6 +257,26 @@ async fn a_back_end_that_hangs_starves_no_other() {
     shard.add("healthy", "dc", "fake").await;
     shard.condition("healthy", "").await;
     assert_eq!(hung().await, 2);
+
+    let started = std::mem::take(&mut *shard.calls.0.lock().unwrap());
+    for name in (0..6).map(|number| format!("hung-{number}")) {
+        if !started.contains(&format!("hang {name}")) {
+            assert!(shard.condition(&name, "Waiting").await.message.contains("fake hung"));
+        }
+    }
+}
+
+#[tokio::test]
+async fn drift_and_warnings_become_events_and_a_provider_can_ask_for_its_next_pass() {
+    let shard = Shard::start("drifts").await;
+    shard.add("drifting", "dc", "fake").await;
+    shard.condition("drifting", "").await;
+    shard.patch("drifting", json!({"spec": {"humanReadableName": "drifted"}})).await;
+    shard.plane.event("drifting", "Warning Drifted: DataVolume base differs").await.unwrap();
+    shard.plane.event("drifting", "Warning MissingCRD: none is made").await.unwrap();
+    for _ in 0..3 {
+        shard.called("reconcile drifting").await;
+    }
 }
 
 #[tokio::test]

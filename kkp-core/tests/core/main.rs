@@ -2,10 +2,12 @@
 #![allow(clippy::unwrap_used, clippy::panic)]
 
 mod cloud_controller;
+mod ensure;
 mod kubeconfig;
 mod leader;
 mod models;
 mod parsers;
+mod runtime;
 mod transport;
 mod updaters;
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use async_trait::async_trait;
 use k8s_openapi::api::core::v1::Secret;
 use kkp_core::__private::api::{call, for_each_listed};
 use kkp_core::__private::error::found;
@@ -20,10 +21,41 @@ use crate::providers::block::{derived_names, references};
 use crate::providers::table::PROVIDERS;
 use crate::source::secret_source::SecretSource;
 
+/// Knows which Clusters refer to a Secret.
+#[async_trait]
+pub(crate) trait SecretUsers: Sync {
+    /// The name of a Cluster, other than `owner`, that refers to the Secret. It misses none that did so before the call.
+    async fn other_user_of(&self, secret: &CredentialsReference, owner: &Cluster) -> Result<Option<String>>;
+}
+
+#[async_trait]
+impl SecretUsers for CredentialsManager {
+    async fn other_user_of(&self, secret: &CredentialsReference, owner: &Cluster) -> Result<Option<String>> {
+        let mut user = None;
+        self.for_each_cluster(|other| {
+            if other.uid() != owner.uid() && references(other).contains(secret) {
+                user = Some(other.name_any());
+            }
+        })
+        .await?;
+        Ok(user)
+    }
+}
+
 impl CredentialsManager {
     /// Once the [`FINALIZER`] is the last one on a Cluster that is being deleted, deletes the mirror and
     /// the derived Secret, then removes it. A Secret that another Cluster refers to is kept.
+    ///
+    /// To find such a Cluster, this lists them all. The controller looks in its cache instead.
     pub async fn clean_up(&self, cluster: &Cluster) -> Result<Progress<Reconciled>> {
+        self.clean_up_asking(cluster, self).await
+    }
+
+    pub(crate) async fn clean_up_asking(
+        &self,
+        cluster: &Cluster,
+        users: &dyn SecretUsers,
+    ) -> Result<Progress<Reconciled>> {
         let mut report = Report::new();
         let Some(live) = found(self.reread(cluster).await)?.filter(|live| finalizers::has(live, FINALIZER))
         else {
@@ -38,7 +70,7 @@ impl CredentialsManager {
         if let Some(other) = live.finalizers().iter().find(|finalizer| *finalizer != FINALIZER) {
             return Ok(Progress::waiting(format!("the finalizer {other} to be removed"), RECHECK));
         }
-        for secret in self.secrets_to_delete(&live, &mut report).await? {
+        for secret in self.secrets_to_delete(&live, users, &mut report).await? {
             let desired = Desired::new(&empty_secret(&secret));
             report.push(Ensurer::new(self.client.clone()).delete(&desired).await?);
         }
@@ -51,6 +83,7 @@ impl CredentialsManager {
     async fn secrets_to_delete(
         &self,
         cluster: &Cluster,
+        users: &dyn SecretUsers,
         report: &mut Report,
     ) -> Result<Vec<CredentialsReference>> {
         let mut secrets = Vec::new();
@@ -62,7 +95,7 @@ impl CredentialsManager {
             if self.client.secret(&derived.namespace, &derived.name).await?.is_none() {
                 continue;
             }
-            match self.other_user_of(&derived, cluster).await? {
+            match users.other_user_of(&derived, cluster).await? {
                 Some(other) => {
                     let skipped = Outcome::Skipped(format!("Cluster {other} refers to it"));
                     report.push(secret_change(&derived, skipped));
@@ -71,18 +104,6 @@ impl CredentialsManager {
             }
         }
         Ok(secrets)
-    }
-
-    /// The name of a Cluster, other than `owner`, that refers to the Secret.
-    async fn other_user_of(&self, secret: &CredentialsReference, owner: &Cluster) -> Result<Option<String>> {
-        let mut user = None;
-        self.for_each_cluster(|other| {
-            if other.uid() != owner.uid() && references(other).contains(secret) {
-                user = Some(other.name_any());
-            }
-        })
-        .await?;
-        Ok(user)
     }
 
     /// The Secrets in the home namespace that are named like derived ones, but that no Cluster derives

@@ -6,7 +6,7 @@
 //! Before a Secret is overwritten it is read, then its origin is read from the server, and the write
 //! carries the Secret's `resourceVersion`. So a stale view never undoes a newer write, ours or KKP's.
 
-mod clean_up;
+pub(crate) mod clean_up;
 pub(crate) mod credentials_manager;
 pub(crate) mod merge;
 mod migrate;

@@ -11,7 +11,7 @@ use crate::providers::block::{self, Block};
 use crate::providers::options::ResolveOptions;
 use crate::providers::table::Credentials;
 use crate::source::namespaces::CredentialNamespaces;
-use crate::source::secret_source::{SecretSource, secret_not_found};
+use crate::source::secret_source::{SecretSource, WithDeadline, secret_not_found};
 
 /// Finds a Cluster's credentials: field by field the inline value, else the referenced Secret's.
 ///
@@ -53,7 +53,7 @@ pub struct CredentialResolver {
 impl CredentialResolver {
     /// A resolver that follows references into the namespace `kubermatic` only.
     pub fn new(source: impl SecretSource + 'static) -> Self {
-        Self { source: Arc::new(source), namespaces: CredentialNamespaces::default() }
+        Self { source: Arc::new(WithDeadline(source)), namespaces: CredentialNamespaces::default() }
     }
 
     /// Sets where references may point.

@@ -2,20 +2,27 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kkp_core::__private::api::{DEFAULT_TIMEOUT, within};
+use kkp_core::__private::provider::is_behind_known_version;
 use kkp_core::{Error, ErrorKind, Result};
-use kube::Resource;
 use kube::runtime::reflector::{ObjectRef, Store};
+use kube::{Resource, ResourceExt};
+use tokio::time::{Instant, sleep};
 
 use super::data::SecretData;
 use super::secret_source::SecretSource;
 
+/// How long a read waits for a store that lags, before it leaves the rest to the back-off.
+const LONGEST_LAG: Duration = Duration::from_secs(5);
+
 /// A source that answers from reflector stores that you keep running, and makes no request.
 ///
-/// It knows only what the stores' watches select. Until a store is filled, a read waits for it.
+/// It knows only what the stores' watches select. Until a store is filled, a read waits for it. Under a
+/// `CloudController`, a read also waits until the store has the change that woke the Cluster.
 #[derive(Clone)]
 pub struct CachedSecrets {
     secrets: Store<Secret>,
@@ -53,7 +60,24 @@ async fn get<K: Resource<DynamicType = ()> + Clone + Send + Sync>(
 #[async_trait]
 impl SecretSource for CachedSecrets {
     async fn secret(&self, namespace: &str, name: &str) -> Result<Option<SecretData>> {
-        Ok(get(&self.secrets, namespace, name).await?.as_deref().map(SecretData::from))
+        let is_behind = |secret: &Secret| {
+            is_behind_known_version(namespace, name, &secret.resource_version().unwrap_or_default())
+        };
+        let give_up = Instant::now() + LONGEST_LAG;
+        loop {
+            let secret = get(&self.secrets, namespace, name).await?;
+            if !secret.as_deref().is_some_and(is_behind) {
+                return Ok(secret.as_deref().map(SecretData::from));
+            }
+            if Instant::now() > give_up {
+                return Err(Error::new(
+                    ErrorKind::Unavailable,
+                    format!("the cache still has an older version of Secret {namespace}/{name}"),
+                ));
+            }
+            // A store tells nobody of its changes.
+            sleep(Duration::from_millis(20)).await;
+        }
     }
 
     async fn config_map(&self, namespace: &str, name: &str) -> Result<Option<BTreeMap<String, String>>> {

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
-use kkp_core::__private::api::call;
+use kkp_core::__private::api::{DEFAULT_TIMEOUT, call, within};
 use kkp_core::__private::error::found;
 use kkp_core::__private::syntax::names;
 use kkp_core::{Error, ErrorKind, Result};
@@ -15,6 +16,8 @@ use kube::{Api, Client};
 use super::data::SecretData;
 
 /// Reads Secrets. [`kube::Client`] is the source that asks the API server each time.
+///
+/// The resolvers give up on a read after half a minute, with an error that advises a retry.
 #[async_trait]
 pub trait SecretSource: Send + Sync {
     /// A Secret's data, or `None` if there is no such Secret.
@@ -25,6 +28,25 @@ pub trait SecretSource: Send + Sync {
     async fn config_map(&self, namespace: &str, name: &str) -> Result<Option<BTreeMap<String, String>>> {
         let message = format!("cannot read ConfigMap {namespace}/{name}: the source has only Secrets");
         Err(Error::new(ErrorKind::Unsupported, message))
+    }
+}
+
+/// A little more than a request has, so that a source's own deadline, which says more, comes first.
+const SOURCE_TIMEOUT: Duration = DEFAULT_TIMEOUT.saturating_add(Duration::from_secs(1));
+
+/// Any source, with a deadline on each read.
+pub(crate) struct WithDeadline<S>(pub(crate) S);
+
+#[async_trait]
+impl<S: SecretSource> SecretSource for WithDeadline<S> {
+    async fn secret(&self, namespace: &str, name: &str) -> Result<Option<SecretData>> {
+        let answer = within(SOURCE_TIMEOUT, self.0.secret(namespace, name)).await;
+        answer.map_err(|late| late.with_context(format_args!("cannot read Secret {namespace}/{name}")))?
+    }
+
+    async fn config_map(&self, namespace: &str, name: &str) -> Result<Option<BTreeMap<String, String>>> {
+        let answer = within(SOURCE_TIMEOUT, self.0.config_map(namespace, name)).await;
+        answer.map_err(|late| late.with_context(format_args!("cannot read ConfigMap {namespace}/{name}")))?
     }
 }
 

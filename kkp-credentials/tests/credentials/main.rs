@@ -3,6 +3,8 @@
 
 mod config_var;
 mod controller;
+mod deletion;
 mod fixture;
 mod resolve;
+mod sources;
 mod steps;

@@ -1,6 +1,7 @@
 //! The finalizer that is on a Cluster for as long as it may have anything in the infra cluster.
 
-use kkp_core::{CloudContext, Cluster, Error, ErrorKind, Result, finalizers};
+use kkp_core::__private::error::being_deleted;
+use kkp_core::{CloudContext, Cluster, Result, finalizers};
 use kube::ResourceExt;
 
 /// KKP's finalizer that keeps a Cluster until its infra namespace is deleted.
@@ -35,10 +36,7 @@ pub(super) async fn guard(context: &CloudContext, cluster: &Cluster) -> Result<G
 
 pub(super) fn refuse_deleted(cluster: &Cluster) -> Result<()> {
     match cluster.metadata.deletion_timestamp {
-        Some(_) => Err(Error::new(
-            ErrorKind::Conflict,
-            format!("Cluster {} is being deleted: clean it up", cluster.name_any()),
-        )),
+        Some(_) => Err(being_deleted(format_args!("Cluster {}", cluster.name_any()))),
         None => Ok(()),
     }
 }

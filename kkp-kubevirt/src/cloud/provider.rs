@@ -29,6 +29,7 @@ use super::plan;
 use super::snapshot::{InfraSnapshot, SeenNamespace};
 use crate::csi::secret;
 use crate::desired::objects::InfraObjects;
+use crate::infra::action::missing_crd_warnings;
 use crate::infra::cache::ClientCache;
 use crate::infra::client::InfraClient;
 use crate::spec::read::{cloud_block, datacenter_block, shared_namespace};
@@ -288,7 +289,9 @@ impl CloudProvider for KubevirtProvider {
         };
         let mut report = Report::from_iter(is_first.then(|| cluster_updated(&cluster)));
         report.extend(ready!(Box::pin(actor.apply(actions)).await?));
-        Ok(Progress::Done(Reconciled::new(cluster, report)))
+        let mut done = Reconciled::new(cluster, report);
+        done.warnings = missing_crd_warnings(&done.report);
+        Ok(Progress::Done(done))
     }
 
     fn reconciles_periodically(&self) -> bool {

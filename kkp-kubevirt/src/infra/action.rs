@@ -1,13 +1,17 @@
 //! What is to be done with one object of the infra cluster, and doing it.
 
+use std::collections::BTreeSet;
+
 use kkp_core::__private::api::planned_outcome;
 use kkp_core::ensure::Desired;
-use kkp_core::{Change, ErrorKind, Outcome, Result};
+use kkp_core::{Change, ErrorKind, Outcome, Report, Result, Warning};
 use kube::ResourceExt;
 use kube::api::{ApiResource, DynamicObject, Patch, PatchParams};
 use serde_json::json;
 
 use super::client::InfraClient;
+
+const NOT_INSTALLED: &str = " is not installed";
 
 /// A line of the report, and the write that makes it true.
 pub(crate) struct Action {
@@ -46,7 +50,7 @@ impl Action {
 
     pub(crate) fn skip_missing_crd(desired: &Desired) -> Self {
         Self::none(
-            desired.change(Outcome::Skipped(format!("{} is not installed", desired.resource().api_version))),
+            desired.change(Outcome::Skipped(format!("{}{NOT_INSTALLED}", desired.resource().api_version))),
         )
     }
 
@@ -88,6 +92,18 @@ impl Action {
             }
         }
     }
+}
+
+/// One warning for each kind that a pass had to skip for lack of its CRD.
+pub(crate) fn missing_crd_warnings(report: &Report) -> Vec<Warning> {
+    let skipped = report.iter().filter_map(|change| match &change.outcome {
+        Outcome::Skipped(reason) if reason.ends_with(NOT_INSTALLED) => Some((&change.kind, reason)),
+        _ => None,
+    });
+    let warning = |(kind, reason)| {
+        Warning::new("MissingCRD", format!("no {kind} is made: {reason} in the infra cluster"))
+    };
+    skipped.collect::<BTreeSet<_>>().into_iter().map(warning).collect()
 }
 
 fn change_of(resource: &ApiResource, stored: &DynamicObject, outcome: Outcome) -> Change {

@@ -1,6 +1,6 @@
 //! What clean-up deletes, spares and waits for.
 
-use kkp_core::{ErrorKind, Outcome};
+use kkp_core::{ErrorKind, Outcome, Recovery};
 use kkp_kubevirt::{CloudProvider, FINALIZER};
 use kube::ResourceExt;
 use kube::api::DeleteParams;
@@ -20,7 +20,9 @@ async fn it_waits_for_backups_and_nodes_and_leaves_other_finalizers() {
     f.patch(json!({"metadata": {"finalizers": [kept[0], kept[1], kept[2], nodes]}})).await;
     assert!(!f.provider.clean_up(&f.context(), &stale).await.unwrap().is_done());
     assert!(f.csi_kubeconfig().await.is_some());
-    assert_eq!(f.try_reconcile().await.unwrap_err().kind(), ErrorKind::Conflict);
+    let refusal = f.try_reconcile().await.unwrap_err();
+    assert_eq!(refusal.kind(), ErrorKind::Conflict);
+    assert_eq!(refusal.recovery(), Recovery::FixInput, "to read it again would not help");
 
     f.patch(json!({"metadata": {"finalizers": kept}})).await;
     assert!(format!("{:?}", f.provider).contains("cached_clients: 1"));

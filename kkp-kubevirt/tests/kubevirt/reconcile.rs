@@ -167,8 +167,9 @@ async fn missing_crds_are_skipped_and_the_policies_still_written() {
     assert_eq!(report.iter().filter(|change| matches!(change.outcome, Outcome::Skipped(_))).count(), 6);
     assert_eq!(report.outcome("NetworkPolicy", "cluster-isolation"), Some(&Outcome::Created));
     f.infra_proxy.take_requests();
-    f.reconcile().await;
+    let again = f.provider.reconcile(&f.context(), &f.cluster().await).await.unwrap().done().unwrap();
     assert!(f.infra_proxy.requests().writes().is_empty());
+    assert_eq!(again.warnings.iter().filter(|warning| warning.reason == "MissingCRD").count(), 4);
 }
 
 #[tokio::test]

@@ -4,6 +4,7 @@ pub(crate) mod access;
 pub(crate) mod authority;
 pub(crate) mod control_plane;
 pub(crate) mod crds;
+mod events;
 mod kubectl;
 pub(crate) mod listener;
 pub(crate) mod minio;

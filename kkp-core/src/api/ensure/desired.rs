@@ -14,13 +14,22 @@ use crate::model::carried::to_json;
 ///
 /// Its labels and annotations are laid over the stored ones. Each other top-level field that it has
 /// replaces the stored one whole, and those that it lacks are left alone. Spell out the server's
-/// defaults inside such a field, or it will never compare equal.
+/// defaults inside such a field, or it will never compare equal. For an object with many defaults or other
+/// writers, such as a Deployment, use [`applied_by`](Self::applied_by).
 #[derive(Clone)]
 pub struct Desired {
     pub(super) resource: ApiResource,
     pub(super) object: Map<String, Value>,
-    pub(super) create_only: bool,
+    pub(super) mode: Mode,
     merged: Vec<String>,
+}
+
+#[derive(Clone)]
+pub(super) enum Mode {
+    Replace,
+    CreateOnly,
+    /// Server-side apply, under this field manager.
+    Apply(String),
 }
 
 impl Desired {
@@ -34,13 +43,25 @@ impl Desired {
         let mut object = if let Value::Object(fields) = object { fields } else { Map::new() };
         object.insert("apiVersion".into(), resource.api_version.as_str().into());
         object.insert("kind".into(), resource.kind.as_str().into());
-        Self { resource, object, create_only: false, merged: Vec::new() }
+        Self { resource, object, mode: Mode::Replace, merged: Vec::new() }
     }
 
     /// Never changes a stored object; one that lacks a desired value is reported as drifted.
     #[must_use]
     pub fn create_only(mut self) -> Self {
-        self.create_only = true;
+        self.mode = Mode::CreateOnly;
+        self
+    }
+
+    /// Writes by server-side apply, under a field manager whose name is a DNS label.
+    ///
+    /// Only the fields that this object has are kept right, its owner references among them. Those that it
+    /// had earlier are removed, and all others are left to the server and to other writers. A field that
+    /// somebody else changes is taken back. While nothing changes nothing is sent, which the annotation
+    /// `applied.kkp-sdk/<manager>` makes possible. It needs the rights `get`, `create` and `patch`.
+    #[must_use]
+    pub fn applied_by(mut self, field_manager: impl Into<String>) -> Self {
+        self.mode = Mode::Apply(field_manager.into());
         self
     }
 
@@ -115,7 +136,7 @@ fn merge(parent: &mut Value, key: &str, entries: &Value) {
     }
 }
 
-fn contains(stored: &Value, wanted: &Value) -> bool {
+pub(super) fn contains(stored: &Value, wanted: &Value) -> bool {
     match wanted {
         Value::Object(fields) => fields.iter().all(|(key, value)| contains(&stored[key], value)),
         _ => stored == wanted,

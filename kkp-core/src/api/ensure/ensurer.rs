@@ -35,7 +35,7 @@ impl fmt::Debug for Ensured {
     }
 }
 
-/// Reads, compares and writes objects of one cluster. Updates are merge patches with `resourceVersion`.
+/// Reads, compares and writes objects of one cluster. Each update carries the `resourceVersion`.
 ///
 /// The [module](super) has an example. A missing namespace or CRD is [`NotFound`](ErrorKind::NotFound), a
 /// missing right [`Denied`](ErrorKind::Denied), and an object that keeps changing a [`Conflict`](ErrorKind::Conflict).
@@ -135,20 +135,42 @@ impl Ensurer {
     async fn take_step(&self, desired: &Desired, stored: Option<DynamicObject>) -> Result<Ensured> {
         let api = self.api_for(desired)?;
         let step = Step::needed(desired, stored.as_ref());
-        let mut outcome = step.outcome();
-        let object = match step {
-            Step::Create => Some(self.create(&api, desired).await?),
-            Step::Patch(patch) => {
-                let patched = self.patch(&api, desired, patch).await?;
-                // The server drops a write that its own defaults turn into what it has.
-                if patched.resource_version() == stored.and_then(|stored| stored.resource_version()) {
-                    outcome = Outcome::Unchanged;
-                }
-                Some(patched)
+        let outcome = step.outcome();
+        let written = match step {
+            Step::Create => self.create(&api, desired).await?,
+            Step::Patch(patch) => self.patch(&api, desired, patch).await?,
+            Step::Apply { configuration, manager, .. } => {
+                self.apply(&api, desired, configuration, &manager).await?
             }
-            Step::Keep | Step::KeepDrifted => stored,
+            Step::Keep | Step::KeepDrifted => {
+                return Ok(Ensured { change: desired.change(outcome), object: stored });
+            }
         };
-        Ok(Ensured { change: desired.change(outcome), object })
+        // The server drops a write that its own defaults turn into what it has.
+        let is_dropped = stored.is_some_and(|stored| stored.resource_version() == written.resource_version());
+        Ok(Ensured {
+            change: desired.change(if is_dropped { Outcome::Unchanged } else { outcome }),
+            object: Some(written),
+        })
+    }
+
+    async fn apply(
+        &self,
+        api: &Api<DynamicObject>,
+        desired: &Desired,
+        configuration: Value,
+        manager: &str,
+    ) -> Result<DynamicObject> {
+        if !names::is_label(manager) {
+            return Err(Error::invalid(format!("the field manager {manager:?} {}", names::LABEL_RULE)));
+        }
+        let params = PatchParams::apply(manager).force();
+        call_within(
+            self.timeout,
+            format!("apply {desired}"),
+            api.patch(desired.name(), &params, &Patch::Apply(configuration)),
+        )
+        .await
     }
 
     async fn create(&self, api: &Api<DynamicObject>, desired: &Desired) -> Result<DynamicObject> {
@@ -180,8 +202,7 @@ impl Ensurer {
     }
 
     fn api_for(&self, desired: &Desired) -> Result<Api<DynamicObject>> {
-        // RBAC objects may have colons in their names.
-        names::check_name(&desired.resource.kind, &desired.name().replace(':', "x"))?;
+        names::check_object_name(&desired.resource.kind, desired.name())?;
         self.api(&desired.resource, desired.namespace())
     }
 

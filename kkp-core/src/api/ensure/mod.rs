@@ -11,6 +11,7 @@
 //! # Ok(()) }
 //! ```
 
+mod applied;
 mod desired;
 mod ensurer;
 pub(crate) mod step;

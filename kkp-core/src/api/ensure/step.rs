@@ -3,7 +3,8 @@
 use kube::api::DynamicObject;
 use serde_json::Value;
 
-use super::desired::Desired;
+use super::applied;
+use super::desired::{Desired, Mode};
 use crate::api::patch::conditional_diff;
 use crate::api::report::Outcome;
 use crate::model::carried::to_json;
@@ -11,6 +12,11 @@ use crate::model::carried::to_json;
 pub(super) enum Step {
     Create,
     Patch(Value),
+    Apply {
+        configuration: Value,
+        manager: String,
+        creates: bool,
+    },
     Keep,
     /// It differs, but may only ever be created.
     KeepDrifted,
@@ -18,18 +24,32 @@ pub(super) enum Step {
 
 impl Step {
     pub(super) fn needed(desired: &Desired, stored: Option<&DynamicObject>) -> Self {
+        if let Mode::Apply(manager) = &desired.mode {
+            return Self::to_apply(desired, manager, stored);
+        }
         let Some(stored) = stored else { return Self::Create };
-        if desired.create_only {
+        if matches!(desired.mode, Mode::CreateOnly) {
             return if desired.is_within(stored) { Self::Keep } else { Self::KeepDrifted };
         }
         let before = to_json(stored);
         conditional_diff(&before, &desired.laid_over(&before)).map_or(Self::Keep, Self::Patch)
     }
 
+    fn to_apply(desired: &Desired, manager: &str, stored: Option<&DynamicObject>) -> Self {
+        let mut configuration = applied::configuration(desired, manager);
+        if let Some(stored) = stored {
+            if applied::is_in_force(&configuration, manager, stored) {
+                return Self::Keep;
+            }
+            configuration["metadata"]["resourceVersion"] = stored.metadata.resource_version.clone().into();
+        }
+        Self::Apply { configuration, manager: manager.into(), creates: stored.is_none() }
+    }
+
     pub(super) fn outcome(&self) -> Outcome {
         match self {
-            Self::Create => Outcome::Created,
-            Self::Patch(_) => Outcome::Updated,
+            Self::Create | Self::Apply { creates: true, .. } => Outcome::Created,
+            Self::Patch(_) | Self::Apply { .. } => Outcome::Updated,
             Self::Keep => Outcome::Unchanged,
             Self::KeepDrifted => Outcome::Drifted,
         }

@@ -20,8 +20,16 @@ pub trait Updater<K>: Send + Sync {
     /// Stores the difference between `before` and `after`, and returns the result.
     ///
     /// It writes nothing if they are equal, and fails with [`ErrorKind::Conflict`] if the stored object
-    /// is newer than `before`. A change to a Cluster's status is refused.
+    /// is newer than `before`. A change to the status is refused, except to a Machine's.
     async fn save(&self, before: &K, after: &K) -> Result<K>;
+
+    /// Like [`save`](Self::save), for a change to the status alone. By default this is unsupported.
+    async fn save_status(&self, _before: &K, _after: &K) -> Result<K>
+    where
+        K: Sync,
+    {
+        Err(Error::new(ErrorKind::Unsupported, "this updater cannot write a status"))
+    }
 }
 
 /// Saves Clusters.
@@ -51,6 +59,16 @@ impl<K: Resource<DynamicType = ()> + Clone + Send + Sync> dyn Updater<K> + '_ {
             let mut after = before.clone();
             change(&mut after);
             self.save(&before, &after).await
+        })
+    }
+
+    /// Like [`update`](#method.update), for a change to the status alone.
+    pub async fn update_status(&self, object: &K, mut change: impl FnMut(&mut K) + Send) -> Result<K> {
+        retry_on_conflict!(ConflictRetries::at_most(8), async {
+            let before = self.refresh(object).await?;
+            let mut after = before.clone();
+            change(&mut after);
+            self.save_status(&before, &after).await
         })
     }
 }

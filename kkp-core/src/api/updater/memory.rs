@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use kube::{Resource, ResourceExt};
 
 use super::contract::{Updater, describe};
-use super::kinds::{Updatable, patch_for};
+use super::kinds::{Part, Updatable, patch_for};
 use crate::error::{Error, ErrorKind, Result};
 use crate::sync::lock;
 
@@ -81,7 +81,17 @@ impl<K: Updatable> Updater<K> for MemoryUpdater<K> {
     }
 
     async fn save(&self, before: &K, after: &K) -> Result<K> {
-        if patch_for(before, after)?.is_none() {
+        self.save_part(before, after, Part::Main)
+    }
+
+    async fn save_status(&self, before: &K, after: &K) -> Result<K> {
+        self.save_part(before, after, Part::Status)
+    }
+}
+
+impl<K: Updatable> MemoryUpdater<K> {
+    fn save_part(&self, before: &K, after: &K, part: Part) -> Result<K> {
+        if patch_for(before, after, part)?.is_none() {
             return Ok(before.clone());
         }
         let name = describe(before);

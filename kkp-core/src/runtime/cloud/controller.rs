@@ -4,21 +4,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 
-use futures::stream::BoxStream;
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::PartialObjectMeta;
 use kube::runtime::watcher::Config;
 use kube::{Api, Client, ResourceExt};
 
-use super::reconciler::CloudReconciler;
+use super::reconciler::{CloudReconciler, datacenter};
 use super::status::StatusWriter;
 use crate::error::Result;
 use crate::model::seed::Seed;
 use crate::provider::cloud::CloudProvider;
-use crate::runtime::controller::driver::drive;
-use crate::runtime::controller::index::Index;
-use crate::runtime::controller::options::ControllerOptions;
-use crate::runtime::controller::reconciler::{Dependency, Signal, digest};
+use crate::runtime::{Cache, Controller, ControllerOptions, Dependency};
 use crate::syntax::names;
 
 /// Drives [`CloudProvider`]s for the Clusters of one Seed, and leaves those of other providers alone.
@@ -26,7 +22,8 @@ use crate::syntax::names;
 /// A Cluster gets a pass when the controller starts, when its spec, address, datacenter or credentials
 /// change, and, if its provider reconciles periodically, after the datacenter's
 /// `providerReconciliationInterval` (6 h). The outcome is in the condition
-/// `CloudControllerReconciledSuccessfully`. On deletion, clean-up waits until KKP has removed the
+/// `CloudControllerReconciledSuccessfully`, and what has drifted or was passed over in Warning events.
+/// On deletion, clean-up waits until KKP has removed the
 /// Cluster's nodes, load balancers and volumes. The [module](crate::runtime) has an example.
 #[derive(Clone)]
 pub struct CloudController {
@@ -89,74 +86,53 @@ impl CloudController {
     pub async fn run(&self, shutdown: impl Future<Output = ()> + Send) -> Result<()> {
         names::check_name("Seed", &self.seed)?;
         names::check_namespace(&self.namespace)?;
-        let seeds = Index::default();
-        let mut watches = vec![self.watch_seed(&seeds)];
-        watches.extend(self.watch_credentials()?);
-        watches.extend(self.watch_published_secrets()?);
+        let seeds = Cache::new().with_wake_rule(|_, old, new| changed_datacenters(old, new));
+        let credentials = Cache::new();
         let reconciler = CloudReconciler {
             client: self.client.clone(),
             seed_namespace: self.namespace.clone(),
             seed_name: self.seed.clone(),
-            seeds,
+            seeds: seeds.clone(),
+            credentials: credentials.clone(),
             providers: self.providers.clone(),
             secret_namespaces: self.secret_namespaces.clone(),
             options: self.options.clone(),
             status: StatusWriter::new(self.client.clone()),
         };
-        let clusters = (Api::all(self.client.clone()), Config::default());
-        drive(reconciler, clusters, watches, &self.options, shutdown).await;
-        Ok(())
-    }
-
-    fn watch_seed(&self, seeds: &Index<Arc<Seed>>) -> BoxStream<'static, Signal> {
-        let api = Api::namespaced(self.client.clone(), &self.namespace);
-        seeds.watch(
-            api,
-            named(&self.seed),
-            |seed: &Seed| Arc::new(seed.clone()),
-            |_, old, new| changed_datacenters(old, new),
-        )
-    }
-
-    fn watch_credentials(&self) -> Result<Vec<BoxStream<'static, Signal>>> {
-        let watch = |api| Index::default().watch_secrets(api, Config::default(), version_digest);
-        let Some(namespaces) = &self.secret_namespaces else {
-            return Ok(vec![watch(Api::all(self.client.clone()))]);
-        };
-        let mut watches = Vec::new();
-        for namespace in namespaces {
-            names::check_namespace(namespace)?;
-            watches.push(watch(Api::namespaced(self.client.clone(), namespace)));
+        let seed_api = Api::namespaced(self.client.clone(), &self.namespace);
+        let mut controller = Controller::new("cloud", Api::all(self.client.clone()), reconciler)
+            .with_event_source("kkp-cloud-controller")
+            .with_options(self.options.clone())
+            .caches(&seeds, seed_api, named(&self.seed), |seed: &Seed| Arc::new(seed.clone()));
+        for api in self.credential_apis()? {
+            controller =
+                controller.caches(&credentials, api, Config::default(), ResourceExt::resource_version);
         }
-        Ok(watches)
-    }
-
-    fn watch_published_secrets(&self) -> Result<Vec<BoxStream<'static, Signal>>> {
-        let mut watches = Vec::new();
+        // The creation of such a Secret is the provider's own doing.
+        let published = Cache::new().with_wake_rule(|secret, old, _| Vec::from_iter(old.map(|_| secret)));
         for name in self.providers.values().flat_map(CloudProvider::published_secrets) {
             names::check_name("Secret", &name)?;
-            let affected = |(namespace, name), old: Option<&u64>, _: Option<&u64>| match old {
-                Some(_) => vec![Dependency::Secret { namespace, name }],
-                // Its creation is the provider's own doing.
-                None => Vec::new(),
-            };
-            watches.push(Index::default().watch(
-                Api::all(self.client.clone()),
-                named(&name),
-                version_digest,
-                affected,
-            ));
+            let api = SecretsApi::all(self.client.clone());
+            controller = controller.caches(&published, api, named(&name), ResourceExt::resource_version);
         }
-        Ok(watches)
+        controller.run(shutdown).await
+    }
+
+    fn credential_apis(&self) -> Result<Vec<SecretsApi>> {
+        let Some(namespaces) = &self.secret_namespaces else {
+            return Ok(vec![Api::all(self.client.clone())]);
+        };
+        let api_in = |namespace: &String| {
+            names::check_namespace(namespace).map(|()| Api::namespaced(self.client.clone(), namespace))
+        };
+        namespaces.iter().map(api_in).collect()
     }
 }
+
+type SecretsApi = Api<PartialObjectMeta<Secret>>;
 
 fn named(name: &str) -> Config {
     Config::default().fields(&format!("metadata.name={name}"))
-}
-
-fn version_digest(secret: &PartialObjectMeta<Secret>) -> u64 {
-    digest(secret.resource_version())
 }
 
 fn changed_datacenters(old: Option<&Arc<Seed>>, new: Option<&Arc<Seed>>) -> Vec<Dependency> {
@@ -165,7 +141,7 @@ fn changed_datacenters(old: Option<&Arc<Seed>>, new: Option<&Arc<Seed>>) -> Vec<
     let new = new.map_or(&none, |seed| &seed.spec.datacenters);
     let changed: BTreeSet<_> =
         old.keys().chain(new.keys()).filter(|name| old.get(*name) != new.get(*name)).collect();
-    changed.into_iter().cloned().map(Dependency::Datacenter).collect()
+    changed.into_iter().map(|name| datacenter(name)).collect()
 }
 
 impl fmt::Debug for CloudController {

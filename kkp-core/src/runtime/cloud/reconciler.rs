@@ -5,29 +5,30 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::jiff::Timestamp;
 use kube::Client;
 
 use super::schedule;
 use super::status::{StatusWriter, Verdict, has_been_up};
-use crate::api::report::Report;
+use crate::api::report::{Outcome, Warning};
 use crate::api::updater::{ClusterUpdater, KubeUpdater};
-use crate::error::{Error, ErrorKind, Recovery, Result, found};
-use crate::model::carried::to_json;
+use crate::error::{Error, ErrorKind, Result, found};
 use crate::model::cluster::Cluster;
 use crate::model::finalizers;
 use crate::model::seed::Seed;
-use crate::provider::cloud::{CloudContext, CloudProvider};
+use crate::provider::cloud::{CloudContext, CloudProvider, Reconciled};
 use crate::provider::progress::Progress;
-use crate::runtime::controller::index::Index;
-use crate::runtime::controller::options::ControllerOptions;
-use crate::runtime::controller::reconciler::{Dependency, Next, Reconciler, digest};
+use crate::provider::secret_versions::with_known_secret_versions;
+use crate::runtime::{Cache, ControllerOptions, Dependency, Next, Pass, Reconciler};
 
 pub(super) struct CloudReconciler {
     pub(super) client: Client,
     pub(super) seed_namespace: String,
     pub(super) seed_name: String,
-    pub(super) seeds: Index<Arc<Seed>>,
+    pub(super) seeds: Cache<Arc<Seed>>,
+    /// The version of each Secret that may hold credentials.
+    pub(super) credentials: Cache<Option<String>>,
     pub(super) providers: BTreeMap<String, Arc<dyn CloudProvider>>,
     /// Where Secrets are watched. `None` stands for everywhere.
     pub(super) secret_namespaces: Option<BTreeSet<String>>,
@@ -37,8 +38,8 @@ pub(super) struct CloudReconciler {
 
 /// How a provider's call ended, if it did not fail.
 enum Ended {
-    Built { cluster: Box<Cluster>, interval: Option<Duration> },
-    CleanedUp,
+    Built { done: Box<Reconciled>, interval: Option<Duration> },
+    CleanedUp(Box<Reconciled>),
     Waiting { on: String, check_after: Duration },
 }
 
@@ -54,7 +55,7 @@ impl CloudReconciler {
         let Self { seed_namespace, seed_name, .. } = self;
         let missing =
             || Error::new(ErrorKind::NotFound, format!("Seed {seed_namespace}/{seed_name} does not exist"));
-        let seed = self.seeds.get(seed_namespace, seed_name).ok_or_else(missing)?;
+        let seed = self.seeds.get(Some(seed_namespace), seed_name).ok_or_else(missing)?;
         Ok(CloudContext::new(self.client.clone(), seed.datacenter(&cluster.spec.cloud.dc)?.clone()))
     }
 
@@ -74,10 +75,7 @@ impl CloudReconciler {
             provider.initialize(&context, cluster).await?
         };
         Ok(match progress {
-            Progress::Done(done) => {
-                log_writes(&done.report);
-                Ended::Built { cluster: Box::new(done.cluster), interval }
-            }
+            Progress::Done(done) => Ended::Built { done: Box::new(done), interval },
             Progress::Waiting { on, check_after } => Ended::Waiting { on, check_after },
         })
     }
@@ -90,30 +88,34 @@ impl CloudReconciler {
             None => provider.clean_up(&self.context(cluster)?, cluster).await?,
         };
         Ok(match progress {
-            Progress::Done(done) => {
-                log_writes(&done.report);
-                Ended::CleanedUp
-            }
+            Progress::Done(done) => Ended::CleanedUp(Box::new(done)),
             Progress::Waiting { on, check_after } => Ended::Waiting { on, check_after },
         })
     }
 
     /// Writes how the pass ended to the status of the Cluster, as it was `before`.
-    async fn record(&self, before: Cluster, ended: Result<Ended>) -> Result<Next> {
+    async fn record(&self, before: Cluster, ended: Result<Ended>, pass: &Pass) -> Result<Next> {
         match ended {
-            Ok(Ended::CleanedUp) => Ok(Next::Idle),
-            Ok(Ended::Built { cluster, interval }) => {
+            Ok(Ended::CleanedUp(done)) => {
+                report(&done, pass);
+                Ok(done.next_pass_after.map_or(Next::Idle, Next::After))
+            }
+            Ok(Ended::Built { done, interval }) => {
+                report(&done, pass);
                 let left =
                     interval.and_then(|interval| schedule::time_left(&before, interval, Timestamp::now()));
                 let was_periodic = interval.is_some() && left.is_none();
-                self.status.write(*cluster, &Verdict::Up { was_periodic }).await?;
-                Ok(left.or(interval).map_or(Next::Idle, Next::After))
+                self.status.write(done.cluster, &Verdict::Up { was_periodic }).await?;
+                let soonest = [left.or(interval), done.next_pass_after].into_iter().flatten().min();
+                Ok(soonest.map_or(Next::Idle, Next::After))
             }
             Ok(Ended::Waiting { on, check_after }) => {
                 self.status.write(before, &Verdict::Waiting(format!("waiting for {on}"))).await?;
                 Ok(Next::Waiting { on, check_after })
             }
-            Err(error) if error.recovery() == Recovery::Reread => Err(error),
+            Err(error) if matches!(error.kind(), ErrorKind::Conflict | ErrorKind::AlreadyExists) => {
+                Err(error)
+            }
             Err(error) => {
                 if let Err(unsaved) = self.status.write(before, &Verdict::Failed(format!("{error:#}"))).await
                 {
@@ -125,40 +127,48 @@ impl CloudReconciler {
     }
 }
 
-fn log_writes(report: &Report) {
-    for change in report.writes() {
-        tracing::info!("{change}");
+pub(super) fn datacenter(name: &str) -> Dependency {
+    Dependency::custom("Datacenter", name)
+}
+
+fn report(done: &Reconciled, pass: &Pass) {
+    for change in &done.report {
+        if change.is_write() {
+            tracing::info!("{change}");
+        } else if change.outcome == Outcome::Drifted {
+            let message = format!(
+                "{} {} differs from what is asked for, and cannot be changed: delete it to have it made anew",
+                change.kind, change.name
+            );
+            pass.warn(Warning::new("Drifted", message));
+        }
+    }
+    for warning in &done.warnings {
+        pass.warn(warning.clone());
     }
 }
 
 #[async_trait]
 impl Reconciler for CloudReconciler {
     type Object = Cluster;
-    const NAME: &'static str = "cloud";
-    const REPORTER: &'static str = "kkp-cloud-controller";
-    const REPORTS_WAITING: bool = true;
 
     fn takes(&self, cluster: &Cluster) -> bool {
         self.options.takes(cluster) && self.provider(cluster).is_some()
     }
 
-    fn fingerprint(&self, cluster: &Cluster) -> u64 {
-        let is_deleted = cluster.metadata.deletion_timestamp.is_some();
-        digest((
-            to_json(&cluster.spec),
-            &cluster.status.namespace_name,
-            &cluster.status.address.ip,
-            is_deleted,
-        ))
-    }
-
-    /// Clearing it is how KKP's users force a pass.
-    fn is_stamped(&self, cluster: &Cluster) -> bool {
-        cluster.status.last_provider_reconciliation.is_some()
+    fn needs_pass(&self, old: &Cluster, new: &Cluster) -> bool {
+        // That is how KKP's users force a pass.
+        let is_stamp_cleared = old.status.last_provider_reconciliation.is_some()
+            && new.status.last_provider_reconciliation.is_none();
+        is_stamp_cleared
+            || old.spec != new.spec
+            || old.status.namespace_name != new.status.namespace_name
+            || old.status.address.ip != new.status.address.ip
+            || old.metadata.deletion_timestamp != new.metadata.deletion_timestamp
     }
 
     fn dependencies(&self, cluster: &Cluster) -> Vec<Dependency> {
-        let mut all = vec![Dependency::Datacenter(cluster.spec.cloud.dc.clone())];
+        let mut all = vec![datacenter(&cluster.spec.cloud.dc)];
         let Some(provider) = self.provider(cluster) else { return all };
         for secret in provider.secrets(cluster) {
             if self.secret_namespaces.as_ref().is_some_and(|watched| !watched.contains(&secret.namespace)) {
@@ -168,14 +178,14 @@ impl Reconciler for CloudReconciler {
                     secret.name
                 );
             }
-            all.push(Dependency::Secret { namespace: secret.namespace, name: secret.name });
+            all.push(Dependency::on::<Secret>(Some(&secret.namespace), &secret.name));
         }
         let namespace = &cluster.status.namespace_name;
         all.extend(
             provider
                 .published_secrets()
                 .into_iter()
-                .map(|name| Dependency::Secret { namespace: namespace.clone(), name }),
+                .map(|name| Dependency::on::<Secret>(Some(namespace), &name)),
         );
         all
     }
@@ -187,20 +197,38 @@ impl Reconciler for CloudReconciler {
         format!("{} {}", provider.name(), provider.failure_domain(&context, cluster).await)
     }
 
-    async fn reconcile(&self, cached: &Cluster) -> Result<Next> {
+    async fn held_up(&self, cluster: &Cluster, on: &str) {
+        if let Err(unsaved) = self
+            .status
+            .write_unless_complained(cluster.clone(), &Verdict::Waiting(format!("waiting for {on}")))
+            .await
+        {
+            tracing::warn!("{unsaved:#}");
+        }
+    }
+
+    async fn reconcile(&self, cached: &Cluster, pass: &Pass) -> Result<Next> {
         let updater: &ClusterUpdater = &KubeUpdater::new(self.client.clone());
         let Some(cluster) = found(updater.refresh(cached).await)?.filter(|live| self.takes(live)) else {
             return Ok(Next::Idle);
         };
         let Some(provider) = self.provider(&cluster) else { return Ok(Next::Idle) };
-        let ended = match cluster.metadata.deletion_timestamp {
-            Some(_) => self.clean_up(provider, &cluster).await,
-            None => self.build(provider, &cluster).await,
+        let work = async {
+            match cluster.metadata.deletion_timestamp {
+                Some(_) => self.clean_up(provider, &cluster).await,
+                None => self.build(provider, &cluster).await,
+            }
         };
-        self.record(cluster, ended).await
+        let credentials = self.credentials.clone();
+        let ended = with_known_secret_versions(
+            move |namespace, name| credentials.get(Some(namespace), name).flatten(),
+            work,
+        )
+        .await;
+        self.record(cluster, ended, pass).await
     }
 
-    fn forget(&self, cluster: &str) {
+    fn forget(&self, _namespace: Option<&str>, cluster: &str) {
         self.status.forget(cluster);
         self.providers.values().for_each(|provider| provider.forget(cluster));
     }

@@ -5,19 +5,15 @@ use std::sync::Mutex;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::Timestamp;
-use kube::api::{Patch, PatchParams};
-use kube::{Api, Client, ResourceExt};
+use kube::{Client, ResourceExt};
 
 use crate::api::conflict::{ConflictRetries, retry_on_conflict};
-use crate::api::patch::conditional_diff;
-use crate::api::request::call;
 use crate::api::updater::{ClusterUpdater, KubeUpdater};
 use crate::error::{Result, found};
-use crate::model::carried::to_json;
 use crate::model::cluster::Cluster;
-use crate::runtime::controller::events::clipped;
-use crate::runtime::controller::reconciler::digest;
 use crate::sync::lock;
+use crate::syntax::digest::digest;
+use crate::syntax::size::clipped_note;
 
 const UP: &str = "HealthStatusUp";
 const CONDITION: &str = "CloudControllerReconciledSuccessfully";
@@ -61,15 +57,21 @@ impl StatusWriter {
         Ok(())
     }
 
+    /// Leaves an earlier complaint, which says more than that the next pass is late.
+    pub(super) async fn write_unless_complained(&self, cluster: Cluster, verdict: &Verdict) -> Result<()> {
+        if lock(&self.complaints).contains_key(&cluster.name_any()) {
+            return Ok(());
+        }
+        self.write(cluster, verdict).await
+    }
+
     pub(super) fn forget(&self, cluster: &str) {
         lock(&self.complaints).remove(cluster);
     }
 }
 
 async fn patch(client: &Client, cluster: &Cluster, verdict: &Verdict) -> Result<()> {
-    let api = Api::<Cluster>::all(client.clone());
     let updater: &ClusterUpdater = &KubeUpdater::new(client.clone());
-    let name = cluster.name_any();
     let mut callers_view = Some(cluster.clone());
     retry_on_conflict!(ConflictRetries::at_most(5), async {
         let before = match callers_view.take() {
@@ -77,9 +79,7 @@ async fn patch(client: &Client, cluster: &Cluster, verdict: &Verdict) -> Result<
             None => updater.refresh(cluster).await?,
         };
         let after = with_verdict(before.clone(), verdict, Timestamp::now());
-        let Some(patch) = conditional_diff(&to_json(&before), &to_json(&after)) else { return Ok(()) };
-        let action = format!("patch the status of Cluster {name}");
-        call(action, api.patch_status(&name, &PatchParams::default(), &Patch::Merge(patch))).await.map(drop)
+        updater.save_status(&before, &after).await.map(drop)
     })
 }
 
@@ -87,8 +87,8 @@ fn with_verdict(mut cluster: Cluster, verdict: &Verdict, now: Timestamp) -> Clus
     let now = Some(Time(now));
     let (status, reason, message) = match verdict {
         Verdict::Up { .. } => ("True", "", ""),
-        Verdict::Waiting(message) => ("False", "Waiting", clipped(message)),
-        Verdict::Failed(message) => ("False", "ReconcilingError", clipped(message)),
+        Verdict::Waiting(message) => ("False", "Waiting", clipped_note(message)),
+        Verdict::Failed(message) => ("False", "ReconcilingError", clipped_note(message)),
     };
     if let Verdict::Up { was_periodic } = verdict {
         cluster.status.extended_health.cloud_provider_infrastructure = UP.into();

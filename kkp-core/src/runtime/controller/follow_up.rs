@@ -5,98 +5,145 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::options::ControllerOptions;
-use super::reconciler::{Next, digest};
-use crate::error::{Recovery, Result};
+use super::reconciler::Next;
+use crate::api::report::Warning;
+use crate::error::{Error, ErrorKind, Result};
+use crate::syntax::digest::digest;
 
 /// An unchanged note is published again after this long, since the server drops events in an hour.
 const REPEAT_NOTE: Duration = Duration::from_secs(1800);
+/// How many notes of one object are remembered as published.
+const MOST_NOTES: usize = 32;
 /// Conflicts are normal, and worth a warning only from this many in a row.
 const CONFLICTS_BEFORE_WARNING: u32 = 5;
 
-/// What is said about a pass that did not finish.
+/// What is said about a pass, in the log and in an event.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(super) enum Note {
     Waiting(String),
     Failure(String),
+    /// A failure because a server has too many requests.
+    Throttled(String),
+    Warning(Warning),
 }
 
-#[derive(Default)]
+impl Note {
+    pub(super) fn waiting(on: &str) -> Self {
+        Self::Waiting(format!("waiting for {on}"))
+    }
+
+    fn of_failure(error: &Error) -> Self {
+        let text = format!("{error:#}");
+        if error.http_status() == Some(429) { Self::Throttled(text) } else { Self::Failure(text) }
+    }
+}
+
 pub(super) struct FollowUp {
     pub(super) delay: Option<Duration>,
-    pub(super) note: Option<Note>,
-    /// Whether the note was published a short while ago.
-    pub(super) is_repeat: bool,
+    pub(super) notes: Vec<Note>,
 }
 
-/// What an object's passes have met since the last one that finished.
+/// How an object's last pass ended.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum Standing {
+    #[default]
+    Fine,
+    Waiting,
+    Failing,
+}
+
 #[derive(Default)]
 pub(super) struct History {
+    pub(super) standing: Standing,
+    /// Since the last pass that finished, or the last change.
     failures: u32,
-    last_note: Option<(u64, Instant)>,
+    /// The digest of each note that was published, and when.
+    published: Vec<(u64, Instant)>,
 }
 
 impl History {
     pub(super) fn record(
         &mut self,
         result: &Result<Next>,
+        warnings: Vec<Warning>,
         options: &ControllerOptions,
-        now: Instant,
     ) -> FollowUp {
-        match result {
-            Ok(Next::Idle) => self.finished(None),
-            Ok(Next::After(delay)) => self.finished(Some(*delay)),
+        let mut notes: Vec<_> = warnings.into_iter().map(Note::Warning).collect();
+        let delay = match result {
+            Ok(Next::Idle) => self.finish(&notes, None),
+            Ok(Next::After(delay)) => self.finish(&notes, Some(*delay)),
             // Waiting keeps the count, so that work which starts well and fails late backs off too.
             Ok(Next::Waiting { on, check_after }) => {
-                self.noted(*check_after, Note::Waiting(format!("waiting for {on}")), now)
+                self.standing = Standing::Waiting;
+                notes.push(Note::waiting(on));
+                Some(*check_after)
             }
             Err(error) => {
                 let delay = options.retry_delay(error, self.failures);
+                self.standing = Standing::Failing;
                 self.failures = self.failures.saturating_add(1);
-                if error.recovery() == Recovery::Reread && self.failures < CONFLICTS_BEFORE_WARNING {
-                    return FollowUp { delay: Some(delay), ..FollowUp::default() };
+                let is_conflict = matches!(error.kind(), ErrorKind::Conflict | ErrorKind::AlreadyExists);
+                if !is_conflict || self.failures >= CONFLICTS_BEFORE_WARNING {
+                    notes.push(Note::of_failure(error));
                 }
-                self.noted(delay, Note::Failure(format!("{error:#}")), now)
+                Some(delay)
             }
-        }
+        };
+        FollowUp { delay, notes }
     }
 
-    fn finished(&mut self, delay: Option<Duration>) -> FollowUp {
-        *self = Self::default();
-        FollowUp { delay, ..FollowUp::default() }
+    /// A note that a finished pass does not have is news when it comes back.
+    fn finish(&mut self, notes: &[Note], delay: Option<Duration>) -> Option<Duration> {
+        self.standing = Standing::Fine;
+        self.failures = 0;
+        self.published.retain(|(published, _)| notes.iter().any(|note| digest(note) == *published));
+        delay
     }
 
-    fn noted(&mut self, delay: Duration, note: Note, now: Instant) -> FollowUp {
-        let is_repeat =
-            self.last_note.is_some_and(|(last, at)| last == digest(&note) && now - at < REPEAT_NOTE);
-        if !is_repeat {
-            self.last_note = Some((digest(&note), now));
+    /// The object has changed, so what failed may work now.
+    pub(super) fn end_backoff(&mut self) {
+        self.failures = 0;
+    }
+
+    pub(super) fn is_news(&self, note: &Note, now: Instant) -> bool {
+        !self.published.iter().any(|(published, at)| *published == digest(note) && now - *at < REPEAT_NOTE)
+    }
+
+    pub(super) fn set_published(&mut self, note: &Note, now: Instant) {
+        if self.published.len() == MOST_NOTES {
+            self.published.remove(0);
         }
-        FollowUp { delay: Some(delay), note: Some(note), is_repeat }
+        self.published.push((digest(note), now));
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::error::{Error, ErrorKind};
 
     #[test]
     fn a_note_is_published_when_it_is_new_or_old_enough() {
         let failure = |kind, message: &str| Err(Error::new(kind, message));
+        let drifted = || vec![Warning::new("Drifted", "a volume")];
         let start = Instant::now();
         let mut history = History::default();
-        for (minute, result, is_published) in [
-            (0, failure(ErrorKind::Conflict, "stale"), false),
-            (0, failure(ErrorKind::Denied, "no right"), true),
-            (29, failure(ErrorKind::Denied, "no right"), false),
-            (30, failure(ErrorKind::Denied, "no right"), true),
-            (30, failure(ErrorKind::Conflict, "stale"), true),
-            (30, Ok(Next::Idle), false),
-            (30, failure(ErrorKind::Conflict, "stale"), false),
+        for (minute, result, warnings, expected) in [
+            (0, failure(ErrorKind::Conflict, "stale"), vec![], 0),
+            (0, failure(ErrorKind::Denied, "no right"), vec![], 1),
+            (29, failure(ErrorKind::Denied, "no right"), vec![], 0),
+            (30, failure(ErrorKind::Denied, "no right"), vec![], 1),
+            (30, failure(ErrorKind::Conflict, "stale"), vec![], 1),
+            (30, Ok(Next::Idle), drifted(), 1),
+            (31, Ok(Next::Idle), drifted(), 0),
+            (31, failure(ErrorKind::Denied, "no right"), vec![], 1),
         ] {
             let now = start + Duration::from_secs(minute * 60);
-            let follow_up = history.record(&result, &ControllerOptions::new(), now);
-            assert_eq!(follow_up.note.is_some() && !follow_up.is_repeat, is_published, "{minute} {result:?}");
+            let mut notes = history.record(&result, warnings, &ControllerOptions::new()).notes;
+            notes.retain(|note| history.is_news(note, now));
+            assert_eq!(notes.len(), expected, "{minute} {result:?}");
+            for note in &notes {
+                history.set_published(note, now);
+            }
         }
     }
 }

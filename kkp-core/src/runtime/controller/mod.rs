@@ -1,15 +1,15 @@
 //! What every controller shares: watching, deciding when an object needs a pass, and running it.
 
-pub(crate) mod driver;
-pub(super) mod events;
+pub(super) mod builder;
+pub(super) mod cache;
+pub(super) mod dependency;
+mod events;
 mod follow_up;
-pub(crate) mod index;
-#[cfg(feature = "metrics")]
-pub(super) mod metrics;
+mod inbox;
+mod list_watch;
 pub(super) mod options;
-mod pass;
-#[allow(missing_docs)]
-pub(crate) mod reconciler;
+pub(super) mod reconciler;
+mod runner;
+mod stored;
 mod tracker;
-mod watch;
 mod workers;

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use kube::ResourceExt;
 
-#[cfg(feature = "metrics")]
-use super::metrics::Metrics;
 use crate::backoff::Backoff;
 use crate::error::{Error, Recovery};
 use crate::model::cluster::Cluster;
+#[cfg(feature = "metrics")]
+use crate::runtime::metrics::Metrics;
 use crate::runtime::readiness::Readiness;
 
 /// The settings that all controllers share.
@@ -53,7 +53,8 @@ impl ControllerOptions {
     /// Sets how many objects a controller reconciles at once (16, and at least 1).
     ///
     /// A pass that takes over a second counts only against its own
-    /// [failure domain](crate::CloudProvider::failure_domain), so a back end that hangs starves no other.
+    /// [failure domain](crate::runtime::Reconciler::failure_domain), so a back end that hangs starves no other.
+    /// While such a pass runs and none finishes, the others give up their worker at once.
     #[must_use]
     pub fn with_workers(mut self, workers: usize) -> Self {
         self.workers = workers.clamp(1, 1 << 20);

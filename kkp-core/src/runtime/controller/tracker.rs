@@ -1,92 +1,73 @@
-//! Remembers the objects that a controller takes, and decides which changes call for a pass.
+//! Remembers the objects that a controller takes, how their passes went, and what they depend on.
 
 use std::collections::{HashMap, HashSet};
 
-use kube::ResourceExt;
-use kube::runtime::reflector::ObjectRef;
-
+use super::dependency::{Dependency, Key, Wakeup};
 use super::follow_up::History;
-use super::reconciler::{Dependency, Reconciler, Watched, digest};
-
-pub(super) fn key_of<K: Watched>(object: &K) -> ObjectRef<K> {
-    let mut key = ObjectRef::new(&object.name_any());
-    key.namespace = object.namespace();
-    key
-}
 
 #[derive(Default)]
 struct Tracked {
-    fingerprint: u64,
     dependencies: Vec<Dependency>,
-    /// Digests of its finalizers and its stamp.
-    marks: Vec<u64>,
     history: History,
 }
 
-pub(super) struct Tracker<K: Watched> {
-    objects: HashMap<ObjectRef<K>, Tracked>,
-    dependents: HashMap<Dependency, HashSet<ObjectRef<K>>>,
+#[derive(Default)]
+pub(super) struct Tracker {
+    objects: HashMap<Key, Tracked>,
+    dependents: HashMap<Dependency, HashSet<Key>>,
 }
 
-impl<K: Watched> Tracker<K> {
-    pub(super) fn new() -> Self {
-        Self { objects: HashMap::new(), dependents: HashMap::new() }
-    }
-
-    pub(super) fn keys(&self) -> Vec<ObjectRef<K>> {
+impl Tracker {
+    pub(super) fn keys(&self) -> Vec<Key> {
         self.objects.keys().cloned().collect()
     }
 
-    pub(super) fn contains(&self, key: &ObjectRef<K>) -> bool {
+    pub(super) fn contains(&self, key: &Key) -> bool {
         self.objects.contains_key(key)
     }
 
-    pub(super) fn dependents_of(&self, dependency: &Dependency) -> Vec<ObjectRef<K>> {
-        self.dependents.get(dependency).into_iter().flatten().cloned().collect()
-    }
-
-    pub(super) fn history(&mut self, key: &ObjectRef<K>) -> Option<&mut History> {
+    pub(super) fn history(&mut self, key: &Key) -> Option<&mut History> {
         self.objects.get_mut(key).map(|tracked| &mut tracked.history)
     }
 
-    /// Records an object's new state, and tells whether that calls for a pass.
-    pub(super) fn update(&mut self, reconciler: &impl Reconciler<Object = K>, object: &K) -> bool {
-        let key = key_of(object);
-        let fingerprint = digest((object.uid(), reconciler.fingerprint(object)));
-        let is_changed = self.objects.get(&key).is_none_or(|tracked| tracked.fingerprint != fingerprint);
-        if is_changed {
-            self.set_dependencies(&key, reconciler.dependencies(object));
+    #[cfg(feature = "metrics")]
+    pub(super) fn histories(&self) -> impl Iterator<Item = &History> {
+        self.objects.values().map(|tracked| &tracked.history)
+    }
+
+    pub(super) fn woken_by(&self, wakeup: &Wakeup) -> Vec<Key> {
+        match wakeup {
+            Wakeup::DependentsOf(dependency) => {
+                self.dependents.get(dependency).into_iter().flatten().cloned().collect()
+            }
+            // An owner reference does not say whether the owner has a namespace.
+            Wakeup::Object(key) => [key.clone(), Key::new(None, key.name())]
+                .into_iter()
+                .filter(|key| self.contains(key))
+                .take(1)
+                .collect(),
         }
-        let stamp = reconciler.is_stamped(object).then(|| digest(()));
-        let marks: Vec<_> = object.finalizers().iter().map(digest).chain(stamp).collect();
-        let tracked = self.objects.entry(key).or_default();
-        // Adding a mark is usually our own write. A lost one may be ours to restore, or have been awaited.
-        let has_lost_mark = tracked.marks.iter().any(|mark| !marks.contains(mark));
-        tracked.fingerprint = fingerprint;
-        tracked.marks = marks;
-        is_changed || has_lost_mark
     }
 
-    /// Tells whether the object was tracked.
-    pub(super) fn remove(&mut self, key: &ObjectRef<K>) -> bool {
-        let was_tracked = self.contains(key);
-        self.set_dependencies(key, Vec::new());
-        self.objects.remove(key);
-        was_tracked
+    /// Tracks the object with these dependencies, in place of any that it had.
+    pub(super) fn track(&mut self, key: &Key, dependencies: Vec<Dependency>) -> &mut History {
+        let history = self.untrack(key).unwrap_or_default();
+        for dependency in &dependencies {
+            self.dependents.entry(dependency.clone()).or_default().insert(key.clone());
+        }
+        &mut self.objects.entry(key.clone()).or_insert(Tracked { dependencies, history }).history
     }
 
-    fn set_dependencies(&mut self, key: &ObjectRef<K>, dependencies: Vec<Dependency>) {
-        let tracked = self.objects.entry(key.clone()).or_default();
-        for old in &tracked.dependencies {
-            let Some(dependents) = self.dependents.get_mut(old) else { continue };
+    /// Returns its history, if it was tracked.
+    pub(super) fn untrack(&mut self, key: &Key) -> Option<History> {
+        let tracked = self.objects.remove(key)?;
+        for dependency in &tracked.dependencies {
+            let Some(dependents) = self.dependents.get_mut(dependency) else { continue };
             dependents.remove(key);
             if dependents.is_empty() {
-                self.dependents.remove(old);
+                self.dependents.remove(dependency);
             }
         }
-        for new in &dependencies {
-            self.dependents.entry(new.clone()).or_default().insert(key.clone());
-        }
-        tracked.dependencies = dependencies;
+        Some(tracked.history)
     }
 }

@@ -12,8 +12,7 @@ use super::hooks::{DeletionHook, UserDataSource};
 use super::reconciler::{CONTROLLER_LABEL, MachineReconciler};
 use crate::error::{Error, Result};
 use crate::provider::machine::{MachineContext, MachineProvider};
-use crate::runtime::controller::driver::drive;
-use crate::runtime::controller::options::ControllerOptions;
+use crate::runtime::{Controller, ControllerOptions};
 use crate::syntax::names;
 
 /// Drives [`MachineProvider`]s for the Machines that carry its name, in all namespaces.
@@ -112,8 +111,13 @@ impl MachineController {
             hook: self.hook.clone(),
             poll_interval: self.poll_interval,
         };
-        drive(reconciler, (Api::all(self.client.clone()), config), Vec::new(), &self.options, shutdown).await;
-        Ok(())
+        Controller::new("machine", Api::all(self.client.clone()), reconciler)
+            .with_event_source("kkp-machine-controller")
+            .with_waiting_events(false)
+            .with_config(config)
+            .with_options(self.options.clone())
+            .run(shutdown)
+            .await
     }
 }
 

@@ -14,15 +14,14 @@ use super::just_read::JustRead;
 use crate::api::request::call;
 use crate::api::updater::KubeUpdater;
 use crate::error::{Error, ErrorKind, Result, TerminalReason, found};
-use crate::model::carried::to_json;
 use crate::model::finalizers;
 use crate::model::machine::Machine;
 use crate::provider::instance::{Instance, InstanceStatus};
 use crate::provider::machine::{MachineContext, MachineProvider};
 use crate::provider::progress::Progress;
-use crate::runtime::controller::events::clipped;
-use crate::runtime::controller::reconciler::{Next, Reconciler, digest};
+use crate::runtime::{Next, Pass, Reconciler};
 use crate::syntax::names;
+use crate::syntax::size::clipped_note;
 
 pub(super) const CONTROLLER_LABEL: &str = "machine.k8s.io/controller";
 const INITIALIZERS: &str = "machine-controller.kubermatic.io/initializers";
@@ -104,7 +103,7 @@ impl MachineReconciler {
         let record = |live: &mut Machine| {
             if live.has_writable_status() {
                 live.status.error_reason = reason.to_string();
-                live.status.error_message = clipped(&message).into();
+                live.status.error_message = clipped_note(&message).into();
             }
         };
         if let Err(unsaved) = self.edit(machine, record).await {
@@ -154,8 +153,6 @@ impl MachineReconciler {
 #[async_trait]
 impl Reconciler for MachineReconciler {
     type Object = Machine;
-    const NAME: &'static str = "machine";
-    const REPORTER: &'static str = "kkp-machine-controller";
 
     fn takes(&self, machine: &Machine) -> bool {
         machine.labels().get(CONTROLLER_LABEL).map_or("", String::as_str) == self.name
@@ -163,11 +160,13 @@ impl Reconciler for MachineReconciler {
             && self.providers.contains_key(machine.cloud_provider())
     }
 
-    fn fingerprint(&self, machine: &Machine) -> u64 {
-        digest((to_json(&machine.spec), machine.annotations(), machine.metadata.deletion_timestamp.is_some()))
+    fn needs_pass(&self, old: &Machine, new: &Machine) -> bool {
+        old.spec != new.spec
+            || old.annotations() != new.annotations()
+            || old.metadata.deletion_timestamp != new.metadata.deletion_timestamp
     }
 
-    async fn reconcile(&self, cached: &Machine) -> Result<Next> {
+    async fn reconcile(&self, cached: &Machine, _pass: &Pass) -> Result<Next> {
         let live = found(self.context.updater().refresh(cached).await)?.filter(|live| self.takes(live));
         let Some(machine) = live else { return Ok(Next::Idle) };
         let Some(provider) = self.providers.get(machine.cloud_provider()) else { return Ok(Next::Idle) };

@@ -9,7 +9,7 @@ use kkp_core::{Environment, Error, ErrorKind, Result};
 use secrecy::{ExposeSecret, SecretString};
 
 use super::setting::{ConfigVar, ConfigVarBool, ConfigVarString, KeyRef};
-use crate::source::secret_source::{SecretSource, secret_not_found};
+use crate::source::secret_source::{SecretSource, WithDeadline, secret_not_found};
 
 /// Resolves settings. Their references may point into any namespace that the source can read.
 ///
@@ -25,7 +25,7 @@ pub struct ConfigVarResolver {
 impl ConfigVarResolver {
     /// A resolver that sees no environment variables.
     pub fn new(source: impl SecretSource + 'static) -> Self {
-        Self { source: Arc::new(source), environment: Environment::default() }
+        Self { source: Arc::new(WithDeadline(source)), environment: Environment::default() }
     }
 
     /// A resolver that sees the process's environment variables, as machine-controller does.
