@@ -293,7 +293,10 @@ async fn a_running_pass_may_finish_within_the_shutdown_grace() {
     assert!(shard.running.try_join_next().is_none());
     shard.calls.1.notify_one();
     shard.running.join_next().await.unwrap().unwrap().unwrap();
-    assert_eq!(shard.called("initialize finishes").await, ["initialize finishes", "forget finishes"]);
+    // The watch may have told of the late one, which then gets no pass.
+    let mut calls = shard.called("initialize finishes").await;
+    calls.retain(|call| call != "forget too-late");
+    assert_eq!(calls, ["initialize finishes", "forget finishes"]);
     assert_eq!(shard.condition("finishes", "").await.status, "True");
 }
 

@@ -41,8 +41,8 @@ async fn a_secret_survives_for_a_paused_cluster_that_the_watch_has_yet_to_tell_o
     let first_write = shard.proxy.inject(Rule::new(Fault::Hang).matching(Request::is_write));
     let _running = shard.start().await;
     first_write.hit().await.unwrap();
-    shard.add("borrower", "hetzner", shard.reference("credential-hetzner-lender")).await;
-    shard.patch("borrower", json!({"spec": {"pause": true}})).await;
+    shard.add("late-borrower", "hetzner", shard.reference("credential-hetzner-lender")).await;
+    shard.patch("late-borrower", json!({"spec": {"pause": true}})).await;
     first_write.release();
     let is_asking = async || {
         let annotations = shard.clusters.get("lender").await.unwrap().metadata.annotations?;
