@@ -48,11 +48,20 @@ fn main() -> ExitCode {
         let context = CloudContext::new(client, seed.datacenter(&cluster.spec.cloud.dc)?.clone());
         let report = match args.action {
             Action::Plan => done(provider.plan(&context, &cluster).await?)?,
-            Action::Reconcile => done(provider.reconcile(&context, &cluster).await?)?.report,
+            Action::Reconcile => {
+                let reconciled = done(provider.reconcile(&context, &cluster).await?)?;
+                for warning in &reconciled.warnings {
+                    eprintln!("warning: {}", warning.message);
+                }
+                reconciled.report
+            }
             Action::Cleanup => done(provider.clean_up(&context, &cluster).await?)?.report,
         };
-        let verb = if matches!(args.action, Action::Plan) { "planned" } else { "made" };
-        println!("{report}changes {verb}: {}", report.writes().count());
+        let writes = report.writes().count();
+        match args.action {
+            Action::Plan => println!("{report:#}changes planned: {writes}"),
+            _ => println!("{report}changes made: {writes}"),
+        }
         Ok(())
     })
 }

@@ -61,6 +61,7 @@ mod snippets {
         controllers "../docs/controllers.md"
         contributing "../docs/contributing.md"
         examples "../docs/examples.md"
+        kubevirt "../docs/kubevirt.md"
         performance "../docs/performance.md"
         security "../docs/security.md"
         state_stores "../docs/state-stores.md"

@@ -3,15 +3,10 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use kkp_core::cluster::{CloudSpec, KubevirtCloudSpec};
-use kkp_core::seed::KubevirtDatacenter;
-use kkp_core::{Cluster, Datacenter, Seed};
 use kkp_testkit::{ControlPlane, Crds};
-use kube::Api;
-use kube::api::{ListParams, PostParams};
 
 use crate::child::Child;
-use crate::fleet::{Mirrors, hetzner, seed_with};
+use crate::fleet::{Mirrors, hetzner, kubevirt_seed, seed_with, until_reconciled};
 use crate::measure::Samples;
 
 const KUBECONFIGS: usize = 300;
@@ -24,30 +19,13 @@ pub(crate) async fn run() -> Result<()> {
 async fn many_kubeconfigs() -> Result<()> {
     let infra = ControlPlane::start().await?;
     infra.install(&[Crds::Kubevirt]).await?;
-    let cloud = |number| {
-        let kubeconfig = format!("# {number}\n{}", infra.access().kubeconfig());
-        CloudSpec::kubevirt("dc", KubevirtCloudSpec::default().with_kubeconfig(kubeconfig))
-    };
-    let plane = seed_with(KUBECONFIGS, cloud).await?;
-    let seed = Seed::new("kubermatic", "seed")
-        .with_datacenter("dc", Datacenter::kubevirt(KubevirtDatacenter::default()));
-    Api::namespaced(plane.client()?, "kubermatic").create(&PostParams::default(), &seed).await?;
-    let clusters = Api::<Cluster>::all(plane.client()?);
+    let plane =
+        kubevirt_seed(KUBECONFIGS, |number| format!("# {number}\n{}", infra.access().kubeconfig())).await?;
     let child = Child::start("cloud", &plane.access().kubeconfig(), &[])?;
     let mut most_descriptors = 0;
-    loop {
-        for _ in 0..20 {
-            most_descriptors = most_descriptors.max(child.descriptors()?);
-            tokio::time::sleep(Duration::from_millis(50)).await;
-        }
-        if clusters
-            .list(&ListParams::default())
-            .await?
-            .iter()
-            .all(|cluster| cluster.status.last_provider_reconciliation.is_some())
-        {
-            break;
-        }
+    let mut all_reconciled = std::pin::pin!(until_reconciled(&plane));
+    while tokio::time::timeout(Duration::from_millis(50), &mut all_reconciled).await.is_err() {
+        most_descriptors = most_descriptors.max(child.descriptors()?);
     }
     println!(
         "{KUBECONFIGS} Clusters with a kubeconfig each: at most {most_descriptors} descriptors, {:.1} MiB",

@@ -4,10 +4,11 @@ use anyhow::{Context, Result};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use k8s_openapi::api::core::v1::Secret;
-use kkp_core::Cluster;
-use kkp_core::cluster::CloudSpec;
+use kkp_core::cluster::{CloudSpec, KubevirtCloudSpec, PreAllocatedDataVolume};
+use kkp_core::seed::KubevirtDatacenter;
+use kkp_core::{Cluster, Datacenter, Seed};
 use kkp_testkit::{ControlPlane, Crds};
-use kube::api::{Patch, PatchParams, PostParams};
+use kube::api::{ListParams, Patch, PatchParams, PostParams};
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client, ResourceExt};
 use serde_json::json;
@@ -39,6 +40,36 @@ pub(crate) async fn seed_with(
     };
     for_each(count, add).await?;
     Ok(plane)
+}
+
+/// Like [`seed_with`], with a Seed and for KubeVirt. Each Cluster has one pre-allocated volume.
+pub(crate) async fn kubevirt_seed(
+    count: usize,
+    kubeconfig: impl Fn(usize) -> String + Sync,
+) -> Result<ControlPlane> {
+    let cloud = |number| {
+        let volume =
+            PreAllocatedDataVolume::new("base", "https://images.example.com/a.qcow2", "10Gi", "standard");
+        let block = KubevirtCloudSpec::default()
+            .with_kubeconfig(kubeconfig(number))
+            .with_pre_allocated_data_volumes([volume]);
+        CloudSpec::kubevirt("dc", block)
+    };
+    let plane = seed_with(count, cloud).await?;
+    let seed = Seed::new("kubermatic", "seed")
+        .with_datacenter("dc", Datacenter::kubevirt(KubevirtDatacenter::default()));
+    Api::namespaced(plane.client()?, "kubermatic").create(&PostParams::default(), &seed).await?;
+    Ok(plane)
+}
+
+/// Waits until each Cluster has the stamp of a finished pass.
+pub(crate) async fn until_reconciled(plane: &ControlPlane) -> Result<()> {
+    let clusters = Api::<Cluster>::all(plane.client()?);
+    let has_stamp = |cluster: &Cluster| cluster.status.last_provider_reconciliation.is_some();
+    while !clusters.list(&ListParams::default()).await?.iter().all(has_stamp) {
+        tokio::time::sleep(std::time::Duration::from_secs(2)).await;
+    }
+    Ok(())
 }
 
 pub(crate) fn hetzner(_number: usize) -> CloudSpec {

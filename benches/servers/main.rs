@@ -1,12 +1,14 @@
 //! Round trips, API-server load and memory, against real servers on loopback.
 //!
 //! `cargo bench -p kkp-benches --bench servers [-- NAME…]`, with names from `state`, `kubevirt`,
-//! `connections`, `credentials`, `large_fleet`, `machines` and `failover`. A run of all of them redraws `docs/speedup.svg`.
+//! `connections`, `drift`,
+//! `credentials`, `large_fleet`, `machines` and `failover`. A run of all of them redraws `docs/speedup.svg`.
 
 mod chart;
 mod child;
 mod connections;
 mod credentials;
+mod drift;
 mod failover;
 mod fleet;
 mod kubevirt;
@@ -33,6 +35,9 @@ async fn main() -> Result<()> {
     }
     if is_wanted("connections") {
         Box::pin(connections::run()).await?;
+    }
+    if is_wanted("drift") {
+        Box::pin(drift::run()).await?;
     }
     if is_wanted("credentials") {
         Box::pin(credentials::run()).await?;

@@ -30,6 +30,12 @@ pub(crate) struct Args {
     /// Serve /metrics, /healthz and /readyz here, such as 127.0.0.1:8085 or :8085
     #[arg(long, value_name = "ADDR")]
     pub(crate) metrics_addr: Option<String>,
+    /// Rotate KubeVirt CSI tokens at this age
+    #[arg(long, value_name = "D", value_parser = humantime::parse_duration)]
+    pub(crate) csi_token_max_age: Option<Duration>,
+    /// Keep a rotated CSI token valid for at least this long
+    #[arg(long, value_name = "D", default_value = "5m", value_parser = humantime::parse_duration)]
+    pub(crate) csi_token_overlap: Duration,
     /// Take only Machines with this machine.k8s.io/controller label. Never share it with a Go controller
     #[arg(long, default_value = "kkp")]
     pub(crate) machine_controller_name: String,

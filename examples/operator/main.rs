@@ -39,8 +39,12 @@ async fn operate(args: Args) -> anyhow::Result<()> {
     let resolver = CredentialResolver::new(client.clone()).with_namespaces(namespaces.clone());
     let credentials =
         CredentialsController::new(client.clone()).with_namespaces(namespaces).with_options(options.clone());
+    let mut kubevirt = KubevirtProvider::new(resolver.clone()).with_csi_token_overlap(args.csi_token_overlap);
+    if let Some(max_age) = args.csi_token_max_age {
+        kubevirt = kubevirt.with_csi_token_max_age(max_age);
+    }
     let cloud = CloudController::new(client.clone(), &args.namespace, &args.seed)
-        .with_provider(KubevirtProvider::new(resolver.clone()))
+        .with_provider(kubevirt)
         .with_provider(AnexiaCloudProvider::new(resolver))
         .with_options(options.clone());
     let machine = args.runs(Controller::Machine).then(|| machine_controller(&client, &args)).transpose()?;

@@ -22,6 +22,11 @@ rules:
     resources: [secrets]
     resourceNames: [csi-infra-kubeconfig]
     verbs: [get, list, watch, patch, delete]
+  # A rotated CSI token stays valid until the driver has restarted.
+  - apiGroups: [apps]
+    resources: [deployments]
+    resourceNames: [csi-controller]
+    verbs: [get]
   # RBAC cannot limit create by name, and cluster namespaces are not known in advance.
   - apiGroups: [""]
     resources: [secrets]

@@ -28,6 +28,7 @@ mod environment;
 mod sync;
 
 pub use api::ensure;
+pub use api::field_change::FieldChange;
 pub use api::report::{Change, Outcome, Report, Warning};
 pub use api::updater::{ClusterUpdater, KubeUpdater, MachineUpdater, MemoryUpdater, Updater};
 pub use async_trait::async_trait;
@@ -41,6 +42,7 @@ pub use model::seed::{self, Datacenter, Seed};
 pub use provider::cloud::{CloudContext, CloudProvider, Reconciled};
 pub use provider::machine::MachineProvider;
 pub use provider::progress::Progress;
+pub use provider::wakeups::{WakeHandle, Wakeup, Wakeups};
 pub use transport::crypto::ensure_crypto_provider;
 pub use {k8s_openapi, kube, secrecy, serde_json};
 

@@ -25,10 +25,13 @@ pub mod model {
 /// Remote calls: their deadlines, their repeats, and waiting for their effects.
 pub mod api {
     pub use crate::api::conflict::ConflictRetries;
-    pub use crate::api::ensure::step::planned_outcome;
+    pub use crate::api::ensure::step::planned_change;
+    pub use crate::api::field_change::field_changes;
     pub use crate::api::request::{call, call_within, concurrently, for_each_listed};
+    pub use crate::api::watch::{Seen, Source, Standing, Told};
     pub use crate::backoff::Backoff;
     pub use crate::deadline::{DEFAULT_TIMEOUT, within};
+    pub use crate::transport::sign_in::get_with_token;
     pub use crate::{__ready as ready, __retry_on_conflict as retry_on_conflict};
 }
 

@@ -21,6 +21,6 @@ pub use kkp_core::kubeconfig::{Connection, KubeconfigLoader};
 pub use kkp_core::seed::KubevirtDatacenter;
 pub use kkp_core::{
     self, CloudContext, CloudProvider, Cluster, Datacenter, Error, ErrorKind, Progress, Reconciled, Recovery,
-    Report, Result, Seed, async_trait, k8s_openapi, kube, secrecy, serde_json,
+    Report, Result, Seed, Wakeups, async_trait, k8s_openapi, kube, secrecy, serde_json,
 };
 pub use kkp_credentials;

@@ -3,8 +3,13 @@
 use std::fmt;
 use std::ops::Deref;
 
+use serde::Serialize;
+
+use super::field_change::FieldChange;
+
 /// What happened to an object, or in a plan what would.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(tag = "outcome", content = "reason", rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Outcome {
     /// It was missing.
@@ -21,8 +26,10 @@ pub enum Outcome {
     Skipped(String),
 }
 
-/// One line of a [`Report`].
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// One line of a [`Report`]. With `{:#}` it also prints its fields, one to a line.
+///
+/// Two are equal if the same happened to the same object, whatever their fields.
+#[derive(Clone, Debug, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Change {
     /// The object's kind.
@@ -32,7 +39,19 @@ pub struct Change {
     /// Its name.
     pub name: String,
     /// What happened to it.
+    #[serde(flatten)]
     pub outcome: Outcome,
+    /// The fields that differ, in an object that is created, updated or has drifted.
+    pub fields: Vec<FieldChange>,
+}
+
+impl PartialEq for Change {
+    fn eq(&self, other: &Self) -> bool {
+        self.kind == other.kind
+            && self.namespace == other.namespace
+            && self.name == other.name
+            && self.outcome == other.outcome
+    }
 }
 
 impl Change {
@@ -43,7 +62,13 @@ impl Change {
         name: impl Into<String>,
         outcome: Outcome,
     ) -> Self {
-        Self { kind: kind.into(), namespace: namespace.map(String::from), name: name.into(), outcome }
+        Self {
+            kind: kind.into(),
+            namespace: namespace.map(String::from),
+            name: name.into(),
+            outcome,
+            fields: Vec::new(),
+        }
     }
 
     /// Whether the object was created, updated or deleted.
@@ -67,15 +92,18 @@ impl fmt::Display for Change {
             write!(f, "{namespace}/")?;
         }
         f.write_str(&self.name)?;
-        match &self.outcome {
-            Outcome::Skipped(reason) => write!(f, " ({reason})"),
-            _ => Ok(()),
+        if let Outcome::Skipped(reason) = &self.outcome {
+            write!(f, " ({reason})")?;
         }
+        if f.alternate() {
+            self.fields.iter().try_for_each(|field| write!(f, "\n    {field}"))?;
+        }
+        Ok(())
     }
 }
 
 /// Something that needs attention, but has not failed the pass.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 #[non_exhaustive]
 pub struct Warning {
     /// One word for events and metrics, such as `Drifted`.
@@ -91,8 +119,8 @@ impl Warning {
     }
 }
 
-/// What a pass did, or a plan would do. It prints one line per object.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+/// What a pass did, or a plan would do. It prints one line per object, and with `{:#}` the fields that differ.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Report(Vec<Change>);
 
 impl Report {
@@ -133,7 +161,11 @@ impl Extend<Change> for Report {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.iter().try_for_each(|change| writeln!(f, "{change}"))
+        for change in self {
+            change.fmt(f)?;
+            writeln!(f)?;
+        }
+        Ok(())
     }
 }
 

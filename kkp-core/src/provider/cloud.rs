@@ -8,6 +8,7 @@ use async_trait::async_trait;
 use kube::Client;
 
 use super::progress::Progress;
+use super::wakeups::WakeHandle;
 use crate::api::report::{Report, Warning};
 use crate::api::updater::{ClusterUpdater, KubeUpdater, Updater};
 use crate::error::Result;
@@ -102,18 +103,19 @@ pub struct CloudContext {
     datacenter: Datacenter,
     updater: Arc<ClusterUpdater>,
     seed_client: Option<Client>,
+    wake_handle: Option<WakeHandle>,
 }
 
 impl CloudContext {
     /// For Clusters of `datacenter` that are stored in the seed cluster behind `seed_client`.
     pub fn new(seed_client: Client, datacenter: Datacenter) -> Self {
         let updater = Arc::new(KubeUpdater::new(seed_client.clone()));
-        Self { datacenter, updater, seed_client: Some(seed_client) }
+        Self { datacenter, updater, seed_client: Some(seed_client), wake_handle: None }
     }
 
     /// For use without a seed cluster. Providers skip what they would write there.
     pub fn detached(updater: Arc<dyn Updater<Cluster>>, datacenter: Datacenter) -> Self {
-        Self { datacenter, updater, seed_client: None }
+        Self { datacenter, updater, seed_client: None, wake_handle: None }
     }
 
     /// Saves Clusters through another updater.
@@ -121,6 +123,18 @@ impl CloudContext {
     pub fn with_updater(mut self, updater: Arc<dyn Updater<Cluster>>) -> Self {
         self.updater = updater;
         self
+    }
+
+    /// Lets providers watch their clouds, and ask for passes through this handle.
+    #[must_use]
+    pub fn with_wake_handle(mut self, handle: WakeHandle) -> Self {
+        self.wake_handle = Some(handle);
+        self
+    }
+
+    /// The way to ask for a later pass, if a controller is listening.
+    pub fn wake_handle(&self) -> Option<&WakeHandle> {
+        self.wake_handle.as_ref()
     }
 
     /// The Cluster's datacenter.

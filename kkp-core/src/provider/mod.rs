@@ -6,3 +6,4 @@ pub(crate) mod instance;
 pub(crate) mod machine;
 pub(crate) mod progress;
 pub(crate) mod secret_versions;
+pub(crate) mod wakeups;

@@ -16,7 +16,7 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Registry, Unit};
 
 use super::controller::reconciler::Next;
-use super::health::Measured;
+use super::measured::Measured;
 use crate::error::{ErrorKind, Result};
 use crate::sync::lock;
 

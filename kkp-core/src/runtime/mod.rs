@@ -16,9 +16,10 @@
 
 mod cloud;
 mod controller;
-mod health;
 mod leader;
 mod machine;
+#[cfg(feature = "metrics")]
+mod measured;
 #[cfg(feature = "metrics")]
 mod metrics;
 mod readiness;

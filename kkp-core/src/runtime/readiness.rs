@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 
-use super::health::WatchHealth;
+use crate::api::watch::WatchHealth;
 use crate::sync::lock;
 
 /// The answer to a readiness probe. Clones share their state.

@@ -11,7 +11,7 @@ use tower::{BoxError, ServiceBuilder};
 
 use super::credentials::{Credentials, TokenFile, id_token_expiry};
 use super::dial::Dialer;
-use super::message::{Reply, Request};
+use super::message::{OtherToken, Reply, Request};
 use super::pool::Pool;
 use super::reply;
 use crate::deadline::{DEFAULT_TIMEOUT, within};
@@ -79,6 +79,13 @@ impl Transport {
         head.headers.entry(USER_AGENT).or_insert(AGENT);
         if let Some(file) = &self.token_file {
             head.headers.insert(AUTHORIZATION, file.authorization());
+        }
+        if let Some(OtherToken(authorization)) = head.extensions.remove() {
+            let impersonation = head.headers.keys().filter(|name| name.as_str().starts_with("impersonate-"));
+            for name in impersonation.cloned().collect::<Vec<_>>() {
+                head.headers.remove(name);
+            }
+            head.headers.insert(AUTHORIZATION, authorization);
         }
         tracing::debug!(method = %head.method, url = %head.uri, "requesting");
         let reply = self.pool.send(Request::from_parts(head, body.collect_bytes().await?)).await?;

@@ -14,3 +14,7 @@ pub(super) enum SendError {
     Unprocessed(BoxError),
     Other(BoxError),
 }
+
+/// A request's extension: the `Authorization` header that takes the place of the client's whole identity.
+#[derive(Clone)]
+pub(super) struct OtherToken(pub(super) http::HeaderValue);

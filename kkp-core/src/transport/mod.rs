@@ -11,5 +11,6 @@ mod link;
 mod message;
 mod pool;
 mod reply;
+pub(crate) mod sign_in;
 mod tls;
 mod verify;

@@ -3,15 +3,20 @@
 use std::slice;
 use std::time::Duration;
 
+use kkp_core::__private::api::planned_change;
 use kkp_core::ensure::Desired;
-use kkp_core::{Cluster, Outcome, Progress, Result};
+use kkp_core::kubeconfig::Connection;
+use kkp_core::{Cluster, Error, Outcome, Progress, Result};
 use kube::ResourceExt;
 use kube::api::DynamicObject;
 
-use super::snapshot::{Listed, SeenNamespace, Snapshot, Stored};
+use super::snapshot::{InfraSnapshot, Listed, SeenNamespace, Snapshot, Stored};
+use crate::csi::account::{Account, TokenStep};
+use crate::csi::secret;
 use crate::csi::token::SeenAccount;
-use crate::csi::token_secret::TokenStep;
-use crate::desired::objects::InfraObjects;
+use crate::csi::token_secret::token_in;
+use crate::desired::objects::{CSI_NAME, InfraObjects};
+use crate::desired::placement::{Placement, RECORD, SHARED_MARK};
 use crate::desired::policies;
 use crate::infra::action::Action;
 
@@ -40,26 +45,76 @@ pub(super) struct PolicyActions {
 }
 
 /// What the CSI driver's account and its token need.
+#[expect(clippy::large_enum_variant, reason = "a pass has one")]
 pub(super) enum AccountStep {
-    Keep(TokenStep),
-    Create { old_secret: Option<DynamicObject> },
+    Keep {
+        account: Box<Account>,
+        /// `None` if no token is wanted.
+        token: Option<TokenStep>,
+    },
+    Create {
+        wants_token: bool,
+        old_secret: Option<Box<DynamicObject>>,
+    },
 }
 
 /// What the CSI Secret in the seed needs.
 pub(super) enum CsiSecretStep {
-    Publish { stored: Option<DynamicObject> },
+    /// It gets a token that is yet to be made or filled in.
+    PublishNew {
+        stored: Option<DynamicObject>,
+    },
+    Publish {
+        desired: Desired,
+        stored: Option<DynamicObject>,
+    },
     Remove(DynamicObject),
-    LeaveAlone { reason: &'static str },
+    LeaveAlone(Outcome),
 }
 
-pub(super) fn decide(cluster: &Cluster, desired: &InfraObjects, snapshot: Snapshot) -> Progress<Actions> {
+/// What a decision depends on, besides the snapshot.
+pub(super) struct Goal<'a> {
+    pub(super) cluster: &'a Cluster,
+    pub(super) desired: &'a InfraObjects,
+    pub(super) wants_token: bool,
+    /// The server that the CSI kubeconfig names.
+    pub(super) csi_server: &'a Connection,
+}
+
+impl Actions {
+    /// The actions on infra objects, apart from the account and its token.
+    pub(super) fn each_mut(&mut self) -> impl Iterator<Item = &mut Action> {
+        let policies = self
+            .policies
+            .iter_mut()
+            .flat_map(|policies| policies.wanted.iter_mut().chain(&mut policies.stale));
+        let groups = self.vm_defaults.iter_mut().chain(&mut self.volumes).flatten().flatten();
+        [&mut self.namespace]
+            .into_iter()
+            .chain(policies)
+            .chain(&mut self.role)
+            .chain(&mut self.binding)
+            .chain(groups)
+    }
+
+    /// Whether carrying them out would send nothing.
+    pub(super) fn are_quiet(&mut self) -> bool {
+        matches!(self.account, Ok(AccountStep::Keep { token: None | Some(TokenStep::Keep(_)), .. }))
+            && matches!(self.csi_secret, Ok(CsiSecretStep::LeaveAlone(_)))
+            && !self.each_mut().any(|action| action.is_write())
+    }
+}
+
+pub(super) fn decide(goal: &Goal, snapshot: Snapshot) -> Result<Progress<Actions>> {
+    let desired = goal.desired;
     let seen = snapshot.infra;
+    check_place(&desired.placement, &seen)?;
     let namespace = match seen.namespace {
         SeenNamespace::Stored(stored) if stored.metadata.deletion_timestamp.is_some() => {
-            return Progress::waiting(
+            return Ok(Progress::waiting(
                 format!("infra namespace {} to finish terminating", stored.name_any()),
                 RECHECK,
-            );
+            ));
         }
         SeenNamespace::Stored(stored) => Action::ensure(&desired.namespace, Some(*stored)),
         SeenNamespace::Missing => Action::ensure(&desired.namespace, None),
@@ -76,16 +131,49 @@ pub(super) fn decide(cluster: &Cluster, desired: &InfraObjects, snapshot: Snapsh
         vm_defaults.push(presets.and_then(|presets| if_installed(&presets.desired, presets.stored)));
     }
     let volumes = desired.volumes.iter().zip(seen.volumes);
-    Progress::Done(Actions {
+    let account = seen.account.and_then(|seen| account_step(seen, goal.wants_token));
+    Ok(Progress::Done(Actions {
+        csi_secret: csi_secret_step(goal, account.as_ref().ok(), snapshot.csi_secret),
         namespace,
         policies: seen.policies.map(|stored| policy_actions(desired, stored)),
         role: seen.role.map(|stored| Action::ensure(&desired.role, stored)),
-        binding: seen.binding.map(|stored| Action::ensure(&desired.binding, stored)),
-        account: seen.account.and_then(account_step),
+        binding: seen.binding.map(|stored| binding_action(&desired.binding, stored)),
+        account,
         vm_defaults,
         volumes: volumes.map(|(volume, listed)| if_installed(slice::from_ref(volume), listed)).collect(),
-        csi_secret: csi_secret_step(cluster, snapshot.csi_secret),
-    })
+    }))
+}
+
+/// A place that only the record names must show that Clusters were built there.
+fn check_place(placement: &Placement, seen: &InfraSnapshot) -> Result<()> {
+    let Some(asked) = &placement.asked_instead else { return Ok(()) };
+    let is_marked = |stored: &Stored| matches!(stored, Ok(Some(object)) if object.annotations().contains_key(SHARED_MARK));
+    let is_confirmed = if placement.place.shared {
+        is_marked(&seen.role) || is_marked(&seen.binding)
+    } else {
+        matches!(seen.namespace, SeenNamespace::Stored(_))
+    };
+    if is_confirmed {
+        return Ok(());
+    }
+    if let Some(failure) = [&seen.role, &seen.binding].into_iter().find_map(|stored| stored.as_ref().err()) {
+        return Err(Error::new(failure.kind(), format!("{failure:#}")));
+    }
+    Err(Error::invalid(format!(
+        "the annotation {RECORD} names {}, but nothing there shows that the Cluster was built in it. \
+         Remove the annotation to use {asked}",
+        placement.place
+    )))
+}
+
+/// The server does not let a `roleRef` change.
+fn binding_action(desired: &Desired, stored: Option<DynamicObject>) -> Action {
+    match stored {
+        Some(stored) if stored.data["roleRef"] != desired.to_json()["roleRef"] => {
+            Action::replace(desired, stored)
+        }
+        stored => Action::ensure(desired, stored),
+    }
 }
 
 fn ensure_each(wanted: &[Desired], stored: &[DynamicObject]) -> Vec<Action> {
@@ -119,24 +207,39 @@ fn policy_actions(desired: &InfraObjects, stored: Vec<DynamicObject>) -> PolicyA
     PolicyActions { wanted, stale }
 }
 
-fn account_step(seen: SeenAccount) -> Result<AccountStep> {
-    Ok(match seen.account {
-        Some(account) => {
-            AccountStep::Keep(TokenStep::decide(&account, seen.listed_secret, seen.named_secret)?)
+fn account_step(seen: SeenAccount, wants_token: bool) -> Result<AccountStep> {
+    Ok(match seen {
+        SeenAccount::Found(account) => {
+            AccountStep::Keep { token: wants_token.then(|| account.token_step()).transpose()?, account }
         }
-        None => AccountStep::Create { old_secret: seen.named_secret },
+        SeenAccount::Missing { named_secret } => {
+            AccountStep::Create { wants_token, old_secret: named_secret }
+        }
     })
 }
 
-fn csi_secret_step(cluster: &Cluster, seen: Option<Stored>) -> Result<CsiSecretStep> {
-    let Some(stored) = seen.transpose()? else {
-        return Ok(CsiSecretStep::LeaveAlone { reason: "left to another program" });
-    };
-    if !cluster.spec.disable_csi_driver {
-        return Ok(CsiSecretStep::Publish { stored });
+fn csi_secret_step(
+    goal: &Goal,
+    account: Option<&AccountStep>,
+    seen: Option<Stored>,
+) -> Result<CsiSecretStep> {
+    let skip = |reason: &str| CsiSecretStep::LeaveAlone(Outcome::Skipped(reason.into()));
+    let Some(stored) = seen.transpose()? else { return Ok(skip("left to another program")) };
+    if goal.cluster.spec.disable_csi_driver {
+        return Ok(stored.map_or(skip("spec.disableCsiDriver is set"), CsiSecretStep::Remove));
     }
-    Ok(stored
-        .map_or(CsiSecretStep::LeaveAlone { reason: "spec.disableCsiDriver is set" }, CsiSecretStep::Remove))
+    let token = match account {
+        Some(AccountStep::Keep { token: Some(TokenStep::Keep(secret)), .. }) => token_in(secret),
+        _ => None,
+    };
+    let Some(token) = token else { return Ok(CsiSecretStep::PublishNew { stored }) };
+    let kubeconfig = goal.csi_server.kubeconfig_with_token(CSI_NAME, &token);
+    let desired = secret::desired(&goal.cluster.status.namespace_name, &kubeconfig, stored.as_ref());
+    Ok(if planned_change(&desired, stored.as_ref()).is_write() {
+        CsiSecretStep::Publish { desired, stored }
+    } else {
+        CsiSecretStep::LeaveAlone(Outcome::Unchanged)
+    })
 }
 
 #[cfg(test)]
@@ -183,6 +286,9 @@ mod tests {
 
     #[test]
     fn the_csi_secret_follows_the_driver_unless_it_is_left_to_another_program() {
+        let kubeconfig = "{current-context: c, contexts: [{name: c, context: {cluster: c}}], \
+                          clusters: [{name: c, cluster: {server: 'https://127.0.0.1:1'}}]}";
+        let server = kkp_core::kubeconfig::KubeconfigLoader::untrusted().load(kubeconfig).unwrap();
         let secret = || Some(stored(&json!({})));
         for (is_disabled, seen, expected) in [
             (false, None, "left to another program"),
@@ -193,10 +299,13 @@ mod tests {
         ] {
             let mut cluster = cluster();
             cluster.spec.disable_csi_driver = is_disabled;
-            let step = match csi_secret_step(&cluster, seen).unwrap() {
-                CsiSecretStep::Publish { .. } => "publish",
-                CsiSecretStep::Remove(_) => "remove",
-                CsiSecretStep::LeaveAlone { reason } => reason,
+            let desired = InfraObjects::of(&KubevirtDatacenter::default(), &cluster, false).unwrap().unwrap();
+            let goal = Goal { cluster: &cluster, desired: &desired, wants_token: true, csi_server: &server };
+            let step = match csi_secret_step(&goal, None, seen).unwrap() {
+                CsiSecretStep::Remove(_) => "remove".into(),
+                CsiSecretStep::LeaveAlone(Outcome::Skipped(reason)) => reason,
+                CsiSecretStep::LeaveAlone(_) => "keep".into(),
+                CsiSecretStep::Publish { .. } | CsiSecretStep::PublishNew { .. } => "publish".into(),
             };
             assert_eq!(step, expected);
         }

@@ -1,8 +1,10 @@
 //! The finalizer that is on a Cluster for as long as it may have anything in the infra cluster.
 
 use kkp_core::__private::error::being_deleted;
-use kkp_core::{CloudContext, Cluster, Result, finalizers};
+use kkp_core::{CloudContext, Cluster, Error, ErrorKind, Result, finalizers};
 use kube::ResourceExt;
+
+use crate::desired::placement::{Place, RECORD};
 
 /// KKP's finalizer that keeps a Cluster until its infra namespace is deleted.
 pub const FINALIZER: &str = "kubermatic.k8c.io/cleanup-kubevirt-namespace";
@@ -15,23 +17,40 @@ pub(super) struct Guarded {
     pub(super) cluster: Cluster,
     /// Whether the finalizer is new, so that nothing has been built yet.
     pub(super) is_first: bool,
+    pub(super) is_written: bool,
 }
 
-/// Adds the finalizer if it is missing.
-pub(super) async fn guard(context: &CloudContext, cluster: &Cluster) -> Result<Guarded> {
-    if finalizers::has(cluster, FINALIZER) {
-        return Ok(Guarded { cluster: cluster.clone(), is_first: false });
+/// Whether the Cluster has the finalizer, and the record of this place.
+pub(super) fn is_guarded_in(cluster: &Cluster, place: &Place) -> bool {
+    finalizers::has(cluster, FINALIZER) && Place::recorded(cluster).as_ref() == Some(place)
+}
+
+/// Adds the finalizer and records the place, before anything is built there.
+pub(super) async fn guard(context: &CloudContext, cluster: &Cluster, place: &Place) -> Result<Guarded> {
+    if is_guarded_in(cluster, place) {
+        return Ok(Guarded { cluster: cluster.clone(), is_first: false, is_written: false });
     }
+    let known_record = Place::recorded(cluster);
     let mut is_first = false;
+    let mut is_written = false;
     let add = |live: &mut Cluster| {
-        is_first = !finalizers::has(live, FINALIZER) && live.metadata.deletion_timestamp.is_none();
-        if is_first {
+        // A stale view must not replace a record that it does not know of.
+        is_written = live.metadata.deletion_timestamp.is_none()
+            && Place::recorded(live) == known_record
+            && !is_guarded_in(live, place);
+        is_first = is_written && !finalizers::has(live, FINALIZER);
+        if is_written {
             finalizers::add(live, FINALIZER);
+            place.write_to(live);
         }
     };
     let cluster = context.updater().update(cluster, add).await?;
     refuse_deleted(&cluster)?;
-    Ok(Guarded { cluster, is_first })
+    if !is_guarded_in(&cluster, place) {
+        let message = format!("the annotation {RECORD} of Cluster {} has changed", cluster.name_any());
+        return Err(Error::new(ErrorKind::Conflict, message));
+    }
+    Ok(Guarded { cluster, is_first, is_written })
 }
 
 pub(super) fn refuse_deleted(cluster: &Cluster) -> Result<()> {
@@ -54,4 +73,5 @@ pub(super) fn blocking(cluster: &Cluster) -> Option<&'static str> {
 pub(super) fn release(cluster: &mut Cluster) {
     finalizers::remove(cluster, FINALIZER);
     finalizers::remove(cluster, CLONER_FINALIZER);
+    cluster.annotations_mut().remove(RECORD);
 }

@@ -1,51 +1,47 @@
 //! Tells what the actions of a pass would do. Nothing here does I/O.
 
-use kkp_core::__private::api::planned_outcome;
-use kkp_core::kubeconfig::Connection;
+use kkp_core::__private::api::planned_change;
 use kkp_core::{Outcome, Report, Result};
+use secrecy::SecretString;
 
-use super::decide::{AccountStep, Actions, CsiSecretStep};
-use crate::csi::secret;
-use crate::csi::token_secret::{self, TokenStep, token_in};
-use crate::desired::objects::{CSI_NAME, InfraObjects};
+use super::decide::{AccountStep, Actions, CsiSecretStep, Goal};
+use crate::csi::account::TokenStep;
+use crate::csi::{secret, token_secret};
+use crate::desired::objects::CSI_NAME;
 
-pub(super) fn report(
-    actions: Actions,
-    desired: &InfraObjects,
-    infra: &Connection,
-    seed_namespace: &str,
-) -> Result<Report> {
+pub(super) fn report(goal: &Goal, actions: Actions) -> Result<Report> {
+    let desired = goal.desired;
     let policies = actions.policies?;
     let mut first = vec![actions.namespace];
     first.extend(policies.wanted.into_iter().chain(policies.stale));
     first.extend([actions.role?, actions.binding?]);
     let mut report: Report = first.into_iter().map(|action| action.change).collect();
 
-    let account = actions.account?;
-    report.extend(match &account {
-        AccountStep::Keep(token) => [desired.account.change(Outcome::Unchanged), token.change()],
-        AccountStep::Create { .. } => {
-            let token = token_secret::desired(desired.namespace.name(), CSI_NAME);
-            [desired.account.change(Outcome::Created), token.change(Outcome::Created)]
+    match actions.account? {
+        AccountStep::Keep { token, .. } => {
+            report.push(desired.account.change(Outcome::Unchanged));
+            report.extend(token.as_ref().map(TokenStep::change));
         }
-    });
+        AccountStep::Create { wants_token, .. } => {
+            let token = token_secret::desired(desired.namespace.name(), CSI_NAME, CSI_NAME);
+            report.push(desired.account.change(Outcome::Created));
+            report.extend(wants_token.then(|| planned_change(&token, None)));
+        }
+    }
     for group in actions.vm_defaults.into_iter().chain(actions.volumes) {
         report.extend(group?.into_iter().map(|action| action.change));
     }
 
-    let known_token = match &account {
-        AccountStep::Keep(TokenStep::Keep(secret)) => token_in(secret),
-        _ => None,
-    };
-    let outcome = match actions.csi_secret? {
-        CsiSecretStep::LeaveAlone { reason } => Outcome::Skipped(reason.into()),
-        CsiSecretStep::Remove(_) => Outcome::Deleted,
-        CsiSecretStep::Publish { stored: None } => Outcome::Created,
-        CsiSecretStep::Publish { stored: Some(stored) } => known_token.map_or(Outcome::Updated, |token| {
-            let kubeconfig = infra.kubeconfig_with_token(CSI_NAME, &token);
-            planned_outcome(&secret::desired(seed_namespace, &kubeconfig, Some(&stored)), Some(&stored))
-        }),
-    };
-    report.push(secret::locator(seed_namespace).change(outcome));
+    let seed_namespace = &goal.cluster.status.namespace_name;
+    let locator = secret::locator(seed_namespace);
+    report.push(match actions.csi_secret? {
+        CsiSecretStep::LeaveAlone(outcome) => locator.change(outcome),
+        CsiSecretStep::Remove(_) => locator.change(Outcome::Deleted),
+        CsiSecretStep::Publish { desired, stored } => planned_change(&desired, stored.as_ref()),
+        CsiSecretStep::PublishNew { stored } => {
+            let unknown_kubeconfig = SecretString::from("yet to be made");
+            planned_change(&secret::desired(seed_namespace, &unknown_kubeconfig, None), stored.as_ref())
+        }
+    });
     Ok(report)
 }

@@ -1,6 +1,7 @@
 //! The provider's settings, and the order of the steps in each of its calls.
 
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -11,27 +12,29 @@ use kkp_core::cluster::CredentialsReference;
 use kkp_core::ensure::{Desired, Ensurer};
 use kkp_core::kubeconfig::{Connection, KubeconfigLoader};
 use kkp_core::{
-    Change, CloudContext, CloudProvider, Cluster, Datacenter, ErrorKind, Outcome, Progress, Reconciled,
-    Report, Result, finalizers,
+    Change, CloudContext, CloudProvider, Cluster, Datacenter, Error, Outcome, Progress, Reconciled, Report,
+    Result, Wakeup,
 };
 use kkp_credentials::CredentialResolver;
 use kkp_credentials::providers::KubevirtCredentials;
 use kube::api::ListParams;
 use kube::{Api, ResourceExt};
-use secrecy::{ExposeSecret, SecretString};
+use secrecy::SecretString;
 
-use super::act::Actor;
 use super::clean_up::{NamespaceStep, delete_namespace, namespace_step};
-use super::decide::{RECHECK, decide};
-use super::finalizer::{self, FINALIZER, Guarded, refuse_deleted};
-use super::observe::Observer;
-use super::plan;
-use super::snapshot::{InfraSnapshot, SeenNamespace};
+use super::decide::RECHECK;
+use super::disputes::Disputes;
+use super::finalizer::{self, refuse_deleted};
+use super::observe::interests;
+use super::pass::{Pass, Start};
+use super::settings::Settings;
+use super::tokens::Turns;
 use crate::csi::secret;
+use crate::csi::trial::CsiServer;
 use crate::desired::objects::InfraObjects;
 use crate::infra::action::missing_crd_warnings;
-use crate::infra::cache::ClientCache;
 use crate::infra::client::InfraClient;
+use crate::infra::clients::{Infra, InfraClients};
 use crate::spec::read::{cloud_block, datacenter_block, shared_namespace};
 use crate::spec::{defaulting, validation};
 
@@ -39,6 +42,8 @@ use crate::spec::{defaulting, validation};
 ///
 /// Besides the infra namespace and its content, a reconcile keeps the Secret
 /// [`CSI_SECRET_NAME`](crate::CSI_SECRET_NAME) in the seed, if the context has a seed client.
+/// If the context has a [wake handle](CloudContext::with_wake_handle), as under `CloudController`, it watches
+/// what it keeps until the Cluster is [forgotten](CloudProvider::forget), and asks for a pass when that changes.
 ///
 /// ```no_run
 /// use kkp_kubevirt::{CloudContext, Cluster, KubevirtProvider, Progress, kube};
@@ -46,7 +51,7 @@ use crate::spec::{defaulting, validation};
 /// # async fn run(seed: kube::Client, context: CloudContext, cluster: Cluster) -> kkp_kubevirt::Result<()> {
 /// let provider = KubevirtProvider::new(seed).with_ingress_isolation(true);
 /// if let Progress::Done(report) = provider.plan(&context, &cluster).await? {
-///     print!("{report}");
+///     print!("{report:#}");
 /// }
 /// # Ok(()) }
 /// ```
@@ -55,12 +60,10 @@ use crate::spec::{defaulting, validation};
 /// `Denied`, and an infra cluster that is down `Unavailable`.
 pub struct KubevirtProvider {
     credentials: CredentialResolver,
-    loader: KubeconfigLoader,
-    clients: ClientCache,
-    timeout: Duration,
-    vmi_presets: bool,
-    isolate_ingress: bool,
-    csi_secret: bool,
+    pub(crate) clients: Arc<InfraClients>,
+    settings: Settings,
+    disputes: Disputes,
+    turns: Turns,
 }
 
 impl KubevirtProvider {
@@ -69,12 +72,10 @@ impl KubevirtProvider {
     pub fn new(credentials: impl Into<CredentialResolver>) -> Self {
         Self {
             credentials: credentials.into(),
-            loader: KubeconfigLoader::untrusted(),
-            clients: ClientCache::default(),
-            timeout: DEFAULT_TIMEOUT,
-            vmi_presets: false,
-            isolate_ingress: false,
-            csi_secret: true,
+            clients: InfraClients::new(KubeconfigLoader::untrusted(), DEFAULT_TIMEOUT),
+            settings: Settings::default(),
+            disputes: Disputes::default(),
+            turns: Turns::default(),
         }
     }
 
@@ -82,23 +83,21 @@ impl KubevirtProvider {
     /// name a proxy or use plain HTTP.
     #[must_use]
     pub fn with_loader(mut self, loader: KubeconfigLoader) -> Self {
-        self.loader = loader;
-        self.clients = ClientCache::default();
+        self.clients = InfraClients::new(loader, self.clients.timeout);
         self
     }
 
     /// Sets the deadline of each infra request, and of the wait for the CSI token (30 s).
     #[must_use]
     pub fn with_timeout(mut self, timeout: Duration) -> Self {
-        self.timeout = timeout;
-        self.clients = ClientCache::default();
+        self.clients = InfraClients::new(self.clients.loader.clone(), timeout);
         self
     }
 
     /// Whether to copy the VMI presets in `default` and add `kubermatic-standard`, as KKP 2.21 did (off).
     #[must_use]
     pub fn with_presets(mut self, enabled: bool) -> Self {
-        self.vmi_presets = enabled;
+        self.settings.vmi_presets = enabled;
         self
     }
 
@@ -106,14 +105,52 @@ impl KubevirtProvider {
     /// within the namespace (off).
     #[must_use]
     pub fn with_ingress_isolation(mut self, enabled: bool) -> Self {
-        self.isolate_ingress = enabled;
+        self.settings.isolate_ingress = enabled;
         self
     }
 
     /// Whether to keep the CSI Secret in the seed (on). Turn it off to leave that Secret to KKP.
     #[must_use]
     pub fn with_csi_secret(mut self, enabled: bool) -> Self {
-        self.csi_secret = enabled;
+        self.settings.csi.secret = enabled;
+        self
+    }
+
+    /// Whether to make a token for the CSI driver (on). Without one there is no CSI Secret either.
+    /// A token or a Secret that exists is left alone.
+    #[must_use]
+    pub fn with_csi_token(mut self, enabled: bool) -> Self {
+        self.settings.csi.token = enabled;
+        self
+    }
+
+    /// Rotates each CSI token at this age (never). The published token works at every moment.
+    ///
+    /// That takes `patch` on the CSI account, and `get`, `watch` and `delete` on the Secrets beside it.
+    #[must_use]
+    pub fn with_csi_token_max_age(mut self, max_age: Duration) -> Self {
+        self.settings.token_max_age = Some(max_age);
+        self
+    }
+
+    /// Sets how long a rotated token stays valid at least, after the last CSI Secret has got the new one (5 min).
+    /// Where the driver's Deployment can be read, it also stays until that has restarted.
+    #[must_use]
+    pub fn with_csi_token_overlap(mut self, overlap: Duration) -> Self {
+        self.settings.token_overlap = overlap;
+        self
+    }
+
+    /// Sends the CSI driver to another server than the Cluster's kubeconfig names, such as the API server behind a
+    /// gateway. Of the connection that `choose` gives, the address and the TLS settings are used.
+    ///
+    /// KKP would write the other address, so it must not keep the same CSI Secret.
+    #[must_use]
+    pub fn with_csi_server(
+        mut self,
+        choose: impl Fn(&Cluster) -> Option<Connection> + Send + Sync + 'static,
+    ) -> Self {
+        self.settings.csi_server = Arc::new(choose);
         self
     }
 
@@ -127,48 +164,106 @@ impl KubevirtProvider {
     pub async fn plan(&self, context: &CloudContext, cluster: &Cluster) -> Result<Progress<Report>> {
         refuse_deleted(cluster)?;
         let desired = ready!(self.infra_objects(context.datacenter(), cluster)?);
-        let (_, infra) = self.connect(cluster).await.inspect_err(|_| self.forget(&cluster.name_any()))?;
-        let seed = self.seed(context);
-        let observer = self.observer(&infra, seed.as_ref(), cluster, &desired);
-        let snapshot = Box::pin(observer.snapshot_with(observer.read_infra())).await?;
-        let actions = ready!(decide(cluster, &desired, snapshot));
-
-        let mut report = Report::new();
-        if !finalizers::has(cluster, FINALIZER) {
-            report.push(cluster_updated(cluster));
-        }
-        report.extend(plan::report(actions, &desired, &infra.connection, &cluster.status.namespace_name)?);
+        let infra = self.connect(cluster).await?;
+        let other_server = (self.settings.csi_server)(cluster);
+        let csi_server = CsiServer { infra: &infra.client, other: other_server.as_ref() };
+        let is_guarded = finalizer::is_guarded_in(cluster, &desired.placement.place);
+        let mut report = Report::from_iter((!is_guarded).then(|| cluster_updated(cluster)));
+        report.extend(ready!(Box::pin(self.pass(context, cluster, &desired, csi_server).plan()).await?));
         Ok(Progress::Done(report))
+    }
+
+    /// A [`reconcile`](CloudProvider::reconcile) that also replaces the CSI token, whatever its age.
+    ///
+    /// A later reconcile deletes the old token after the [overlap](Self::with_csi_token_overlap), and the result's
+    /// `next_pass_after` says when. To revoke a token at once, delete its Secret. If the new token does not sign
+    /// in, the old one stays in use, and the result has a warning.
+    pub async fn rotate_csi_token(
+        &self,
+        context: &CloudContext,
+        cluster: &Cluster,
+    ) -> Result<Progress<Reconciled>> {
+        if !self.settings.csi.token {
+            return Err(Error::invalid("there is no CSI token to rotate: `with_csi_token` is off"));
+        }
+        Box::pin(self.build(context, cluster, true)).await
     }
 
     /// The client for a Cluster's infra cluster.
     pub async fn infra_client(&self, cluster: &Cluster) -> Result<InfraClient> {
-        Ok(self.connect(cluster).await?.1)
+        Ok(self.connect(cluster).await?.client.clone())
+    }
+
+    async fn build(
+        &self,
+        context: &CloudContext,
+        cluster: &Cluster,
+        rotates: bool,
+    ) -> Result<Progress<Reconciled>> {
+        refuse_deleted(cluster)?;
+        let desired = ready!(self.infra_objects(context.datacenter(), cluster)?);
+        let infra = self.connect(cluster).await?;
+        let guarded = finalizer::guard(context, cluster, &desired.placement.place).await?;
+        let watches = context.wake_handle().map(|handle| {
+            self.clients.watch(
+                Wakeup::of(cluster),
+                &infra,
+                handle,
+                interests(&desired, self.settings.vmi_presets),
+            )
+        });
+        if watches.is_none() {
+            self.clients.keep(Wakeup::of(cluster), &infra);
+        }
+        let start = Start::choose(watches.as_deref(), guarded.is_first);
+
+        let other_server = (self.settings.csi_server)(cluster);
+        let csi_server = CsiServer { infra: &infra.client, other: other_server.as_ref() };
+        let pass = self.pass(context, &guarded.cluster, &desired, csi_server);
+        let mut passed = ready!(Box::pin(pass.run(start)).await?);
+        if self.settings.csi.token {
+            passed = ready!(Box::pin(pass.tend_tokens(passed, rotates, &self.turns)).await?);
+        }
+
+        let mut report = Report::from_iter(guarded.is_written.then(|| cluster_updated(cluster)));
+        report.extend(passed.report);
+        let mut done = Reconciled::new(guarded.cluster, report);
+        done.warnings = passed.warnings;
+        done.warnings.extend(missing_crd_warnings(&done.report));
+        done.warnings.extend(desired.placement.warning());
+        done.warnings.extend(watches.and_then(|watches| watches.warning()));
+        done.next_pass_after = passed.next_pass_after;
+        Ok(Progress::Done(done))
     }
 
     async fn kubeconfig(&self, cluster: &Cluster) -> Result<SecretString> {
         cloud_block(cluster)?;
         let kubeconfig = KubevirtCredentials::try_from(self.credentials.resolve(cluster).await?)?.kubeconfig;
-        self.clients.forget_if_rotated(&cluster.name_any(), &kubeconfig);
+        self.clients.forget_if_rotated(&Wakeup::of(cluster), &kubeconfig);
         Ok(kubeconfig)
     }
 
-    fn load(&self, cluster: &Cluster, kubeconfig: &SecretString) -> Result<Connection> {
-        let loaded = self.loader.load(kubeconfig.expose_secret());
+    async fn load(&self, cluster: &Cluster) -> Result<Connection> {
+        let loaded = self.clients.load(&self.kubeconfig(cluster).await?);
         loaded.map_err(|error| error.with_context(format_args!("Cluster {}", cluster.name_any())))
     }
 
-    async fn connect(&self, cluster: &Cluster) -> Result<(SecretString, InfraClient)> {
-        let kubeconfig = self.kubeconfig(cluster).await?;
-        let client = match self.clients.get(&kubeconfig) {
-            Some(client) => client,
-            None => InfraClient::new(self.load(cluster, &kubeconfig)?).await?.with_timeout(self.timeout),
-        };
-        Ok((kubeconfig, client))
+    async fn connect(&self, cluster: &Cluster) -> Result<Arc<Infra>> {
+        let kubeconfig =
+            self.kubeconfig(cluster).await.inspect_err(|error| self.forget_unless_passing(cluster, error))?;
+        let connected = self.clients.connect(&kubeconfig).await;
+        connected.map_err(|error| error.with_context(format_args!("Cluster {}", cluster.name_any())))
+    }
+
+    /// Credentials that are gone must not stay in use, but the watches outlive a seed that is briefly down.
+    fn forget_unless_passing(&self, cluster: &Cluster, error: &Error) {
+        if error.kind() != kkp_core::ErrorKind::Unavailable {
+            self.clients.forget(&Wakeup::of(cluster));
+        }
     }
 
     fn infra_objects(&self, datacenter: &Datacenter, cluster: &Cluster) -> Result<Progress<InfraObjects>> {
-        Ok(match InfraObjects::of(datacenter_block(datacenter)?, cluster, self.isolate_ingress)? {
+        Ok(match InfraObjects::of(datacenter_block(datacenter)?, cluster, self.settings.isolate_ingress)? {
             Some(objects) => Progress::Done(objects),
             None => Progress::waiting(
                 format!("status.namespaceName of Cluster {} to be set", cluster.name_any()),
@@ -179,53 +274,49 @@ impl KubevirtProvider {
 
     /// `None` if the CSI Secret is left to another program.
     fn seed(&self, context: &CloudContext) -> Option<Ensurer> {
-        context.seed_client().filter(|_| self.csi_secret).cloned().map(Ensurer::new)
+        context.seed_client().filter(|_| self.settings.csi.publishes()).cloned().map(Ensurer::new)
     }
 
-    fn observer<'a>(
-        &self,
-        infra: &'a InfraClient,
-        seed: Option<&'a Ensurer>,
+    fn pass<'a>(
+        &'a self,
+        context: &'a CloudContext,
         cluster: &'a Cluster,
         desired: &'a InfraObjects,
-    ) -> Observer<'a> {
-        Observer {
-            infra,
-            seed,
-            seed_namespace: &cluster.status.namespace_name,
+        csi_server: CsiServer<'a>,
+    ) -> Pass<'a> {
+        let seed = self.seed(context);
+        Pass {
+            context,
+            cluster,
             desired,
-            wants_vmi_presets: self.vmi_presets,
+            settings: &self.settings,
+            csi_server,
+            seed,
+            disputes: &self.disputes,
         }
     }
 
     /// Deletes the CSI Secret and then the infra namespace.
-    async fn delete_objects(&self, context: &CloudContext, cluster: &Cluster) -> Result<Report> {
+    async fn delete_objects(&self, context: &CloudContext, cluster: &Cluster) -> Result<Progress<Report>> {
         cluster.check_types()?;
         let mut report = Report::new();
         if cluster.status.namespace_name.is_empty() {
-            return Ok(report);
+            return Ok(Progress::Done(report));
         }
         if let Some(seed) = self.seed(context) {
             report.push(seed.delete(&secret::locator(&cluster.status.namespace_name)).await?);
         }
-        report.push(match namespace_step(datacenter_block(context.datacenter())?, cluster) {
+        report.push(match namespace_step(context.datacenter(), cluster)? {
             NamespaceStep::Delete(namespace) => {
-                delete_namespace(&self.infra_client(cluster).await?, &namespace).await?
+                let infra = self.connect(cluster).await?;
+                self.clients.keep(Wakeup::of(cluster), &infra);
+                // A controller comes back, and has better uses for its worker meanwhile.
+                let patience = context.wake_handle().map_or(self.clients.timeout, |_| Duration::ZERO);
+                ready!(delete_namespace(&infra.client, &namespace, patience).await?)
             }
             NamespaceStep::Spare(change) => change,
         });
-        Ok(report)
-    }
-}
-
-/// Tells whether that worked. If so, the namespace is empty, which spares a first pass its reads.
-async fn create_namespace_unread(infra: &InfraClient, desired: &InfraObjects) -> Result<bool> {
-    if desired.is_shared {
-        return Ok(false);
-    }
-    match infra.ensurer().converge(&desired.namespace, None).await {
-        Err(error) if error.kind() == ErrorKind::Denied => Ok(false),
-        outcome => Ok(outcome?.change.outcome == Outcome::Created),
+        Ok(Progress::Done(report))
     }
 }
 
@@ -255,43 +346,11 @@ impl CloudProvider for KubevirtProvider {
 
     async fn validate(&self, context: &CloudContext, cluster: &Cluster) -> Result<()> {
         validation::check(datacenter_block(context.datacenter())?, cluster)?;
-        self.load(cluster, &self.kubeconfig(cluster).await?).map(drop)
+        self.load(cluster).await.map(drop)
     }
 
     async fn reconcile(&self, context: &CloudContext, cluster: &Cluster) -> Result<Progress<Reconciled>> {
-        refuse_deleted(cluster)?;
-        let name = cluster.name_any();
-        let desired = ready!(self.infra_objects(context.datacenter(), cluster)?);
-        let (kubeconfig, infra) = self.connect(cluster).await.inspect_err(|_| self.forget(&name))?;
-        let infra = self.clients.keep(&name, &kubeconfig, infra);
-        let Guarded { cluster, is_first } = finalizer::guard(context, cluster).await?;
-
-        let seed = self.seed(context);
-        let observer = self.observer(&infra, seed.as_ref(), &cluster, &desired);
-        let infra_snapshot = async {
-            if is_first && create_namespace_unread(&infra, &desired).await? {
-                return Ok(InfraSnapshot::empty(SeenNamespace::JustCreated, &desired));
-            }
-            Box::pin(observer.read_infra()).await
-        };
-        let snapshot = Box::pin(observer.snapshot_with(infra_snapshot)).await?;
-        if matches!(snapshot.infra.namespace, SeenNamespace::Missing) {
-            // A stale Cluster must not bring back a namespace that its clean-up has deleted.
-            refuse_deleted(&context.updater().refresh(&cluster).await?)?;
-        }
-
-        let actions = ready!(decide(&cluster, &desired, snapshot));
-        let actor = Actor {
-            infra: &infra,
-            seed: seed.as_ref(),
-            seed_namespace: &cluster.status.namespace_name,
-            desired: &desired,
-        };
-        let mut report = Report::from_iter(is_first.then(|| cluster_updated(&cluster)));
-        report.extend(ready!(Box::pin(actor.apply(actions)).await?));
-        let mut done = Reconciled::new(cluster, report);
-        done.warnings = missing_crd_warnings(&done.report);
-        Ok(Progress::Done(done))
+        self.build(context, cluster, false).await
     }
 
     fn reconciles_periodically(&self) -> bool {
@@ -304,7 +363,7 @@ impl CloudProvider for KubevirtProvider {
                 if let Some(first) = finalizer::blocking(&live) {
                     return Ok(Progress::waiting(format!("the finalizer {first} to be removed"), RECHECK));
                 }
-                let mut report = self.delete_objects(context, &live).await?;
+                let mut report = ready!(self.delete_objects(context, &live).await?);
                 let released = found(context.updater().update(&live, finalizer::release).await)?;
                 report.push(cluster_updated(&live));
                 Reconciled::new(released.unwrap_or(live), report)
@@ -320,29 +379,25 @@ impl CloudProvider for KubevirtProvider {
     }
 
     fn published_secrets(&self) -> Vec<String> {
-        self.csi_secret.then(|| secret::CSI_SECRET_NAME.into()).into_iter().collect()
+        self.settings.csi.publishes().then(|| secret::CSI_SECRET_NAME.into()).into_iter().collect()
     }
 
     async fn failure_domain(&self, _context: &CloudContext, cluster: &Cluster) -> String {
         let connection =
-            self.kubeconfig(cluster).await.and_then(|kubeconfig| self.load(cluster, &kubeconfig));
-        let Ok(connection) = connection else {
-            self.forget(&cluster.name_any());
-            return String::new();
-        };
-        connection.server().into()
+            self.load(cluster).await.inspect_err(|error| self.forget_unless_passing(cluster, error));
+        connection.map(|connection| connection.server().into()).unwrap_or_default()
     }
 
     fn forget(&self, cluster: &str) {
-        self.clients.forget(cluster);
+        self.clients.forget(&Wakeup::new(None, cluster));
     }
 }
 
 impl fmt::Debug for KubevirtProvider {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("KubevirtProvider")
-            .field("loader", &self.loader)
-            .field("presets", &self.vmi_presets)
+            .field("loader", &self.clients.loader)
+            .field("presets", &self.settings.vmi_presets)
             .field("cached_clients", &self.clients.len())
             .finish_non_exhaustive()
     }

@@ -19,6 +19,8 @@ pub(super) struct Snapshot {
     pub(super) vmi_presets: Option<Result<VmiPresets>>,
     /// `None` if the CSI Secret is left to another program.
     pub(super) csi_secret: Option<Stored>,
+    /// Whether any of it is from the watches, and may be a moment old.
+    pub(super) is_cached: bool,
 }
 
 pub(super) enum SeenNamespace {
@@ -50,7 +52,7 @@ impl InfraSnapshot {
             namespace,
             role: Ok(None),
             binding: Ok(None),
-            account: Ok(SeenAccount::default()),
+            account: Ok(SeenAccount::Missing { named_secret: None }),
             policies: Ok(Vec::new()),
             instancetypes: none(),
             preferences: none(),

@@ -11,15 +11,17 @@ use secrecy::SecretString;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::token_secret::TokenStep;
 use crate::infra::client::InfraClient;
 
 /// How long a token is good for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum TokenLifetime {
-    /// Until its Secret or account is deleted. If the account lists no token Secret, as is usual since
-    /// Kubernetes 1.24, one with the account's name is made.
+    /// Until its Secret or account is deleted. An account that has no live token gets a Secret under
+    /// a new name, since Kubernetes would fill one of an earlier name with the earlier token.
+    ///
+    /// That takes `patch` on the account, whose annotation `kkp-sdk/tokens` names the Secret. Without that right
+    /// the Secret gets the account's name, and only deleting the account revokes its token for good.
     Permanent,
     /// For this long, through TokenRequest: at least 10 minutes. The server may shorten it.
     Expiring(Duration),
@@ -90,14 +92,11 @@ impl InfraClient {
     }
 
     async fn permanent_token(&self, namespace: &str, name: &str) -> Result<SecretString> {
-        let seen = self.read_account(namespace, name).await?;
-        let Some(account) = &seen.account else {
-            return Err(Error::new(
-                ErrorKind::NotFound,
-                format!("ServiceAccount {namespace}/{name} does not exist"),
-            ));
-        };
-        let step = TokenStep::decide(account, seen.listed_secret, seen.named_secret)?;
-        self.await_token(&self.take_token_step(step).await?).await
+        let step = self.existing_account(namespace, name).await?.token_step()?;
+        let issued = self.take_token_step(name, step, false).await?;
+        if let Some(warning) = issued.warning {
+            tracing::warn!("{}", warning.message);
+        }
+        self.await_token(&issued.token.secret).await
     }
 }

@@ -9,6 +9,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::claims::Claims;
 use crate::desired::build::object;
 
 /// The name of the Secret, in the Cluster's seed namespace, whose key `kubeconfig` the CSI driver reads.
@@ -22,14 +23,22 @@ pub(crate) fn locator(namespace: &str) -> Desired {
 /// Any change of the bytes restarts the driver, so stored ones that mean the same are kept.
 pub(crate) fn desired(namespace: &str, kubeconfig: &SecretString, stored: Option<&DynamicObject>) -> Desired {
     let wanted = kubeconfig.expose_secret().as_bytes();
-    let stored = stored.and_then(|secret| ByteString::deserialize(&secret.data["data"]["kubeconfig"]).ok());
-    let bytes = match stored {
+    let bytes = match stored.and_then(kubeconfig_in) {
         Some(stored) if stored.0 == wanted || meaning(&stored.0) == meaning(wanted) => stored,
         _ => ByteString(wanted.into()),
     };
     let data = json!({"kubeconfig": bytes});
     let content = json!({"metadata": {"labels": {"app": CSI_SECRET_NAME}}, "data": data});
     object::<Secret>(Some(namespace), CSI_SECRET_NAME, content).merging("data")
+}
+
+/// The claims of the token that a stored CSI Secret holds.
+pub(crate) fn published_claims(stored: &DynamicObject) -> Option<Claims> {
+    Claims::of(meaning(&kubeconfig_in(stored)?.0)?["users"][0]["user"]["token"].as_str()?)
+}
+
+fn kubeconfig_in(stored: &DynamicObject) -> Option<ByteString> {
+    ByteString::deserialize(&stored.data["data"]["kubeconfig"]).ok()
 }
 
 fn meaning(kubeconfig: &[u8]) -> Option<Value> {

@@ -2,5 +2,6 @@
 
 pub(crate) mod build;
 pub(crate) mod objects;
+pub(crate) mod placement;
 pub(crate) mod policies;
 pub mod resources;

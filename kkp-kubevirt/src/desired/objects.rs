@@ -10,15 +10,20 @@ use kkp_core::{Cluster, Result};
 use serde_json::{Value, json};
 
 use super::build::{object, placed};
+use super::placement::{Placement, SHARED_MARK};
 use super::policies;
 use super::resources::{
     DataVolume, VirtualMachineInstancePreset, VirtualMachineInstancetype, VirtualMachinePreference,
 };
-use crate::spec::read::{cloud_block, shared_namespace};
+use crate::spec::read::cloud_block;
 use crate::spec::validation;
 
 /// The name of the CSI driver's account, Role, RoleBinding and token Secret.
 pub(crate) const CSI_NAME: &str = "kubevirt-csi";
+
+pub(crate) const TOKEN_TYPE: &str = "kubernetes.io/service-account-token";
+/// The annotation by which a token Secret names its account.
+pub(crate) const ACCOUNT_NAME: &str = "kubernetes.io/service-account.name";
 
 pub(crate) struct InfraObjects {
     pub(crate) namespace: Desired,
@@ -31,8 +36,7 @@ pub(crate) struct InfraObjects {
     pub(crate) volumes: Vec<Desired>,
     /// The annotation that marks a policy as this datacenter's.
     pub(crate) policy_owner: String,
-    /// Whether other Clusters use the namespace too.
-    pub(crate) is_shared: bool,
+    pub(crate) placement: Placement,
 }
 
 impl InfraObjects {
@@ -46,8 +50,18 @@ impl InfraObjects {
         if cluster.status.namespace_name.is_empty() {
             return Ok(None);
         }
-        let namespace = shared_namespace(datacenter).unwrap_or(&cluster.status.namespace_name);
+        let placement = Placement::of(datacenter, cluster);
+        let mut datacenter = placement.settings(datacenter);
+        if placement.is_guest() {
+            datacenter.custom_network_policies.clear();
+            datacenter.disable_default_instance_types = true;
+            datacenter.disable_default_preferences = true;
+        }
+        let namespace = &placement.place.namespace;
+        let marks =
+            if placement.place.shared { json!({"annotations": {SHARED_MARK: "true"}}) } else { json!({}) };
         let binding = json!({
+            "metadata": marks,
             "subjects": [{"kind": "ServiceAccount", "name": CSI_NAME, "namespace": namespace}],
             "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": CSI_NAME},
         });
@@ -61,15 +75,20 @@ impl InfraObjects {
         Ok(Some(Self {
             namespace: object::<Namespace>(None, namespace, json!({})),
             account: object::<ServiceAccount>(Some(namespace), CSI_NAME, json!({})),
-            role: object::<Role>(Some(namespace), CSI_NAME, json!({"rules": csi_rules()})),
+            role: object::<Role>(Some(namespace), CSI_NAME, json!({"metadata": marks, "rules": csi_rules()})),
             binding: object::<RoleBinding>(Some(namespace), CSI_NAME, binding),
-            policies: policies::desired(datacenter, cluster, namespace, isolate_ingress),
+            policies: policies::desired(&datacenter, cluster, namespace, isolate_ingress),
             instancetypes: sizes.map(|cpus| placed(namespace, instancetype(cpus))).collect(),
             preferences: preference.into_iter().map(|preference| placed(namespace, preference)).collect(),
             volumes: volumes.map(|entry| placed(namespace, DataVolume::from(entry)).create_only()).collect(),
             policy_owner: policies::owner_annotation(&cluster.spec.cloud.dc),
-            is_shared: shared_namespace(datacenter).is_some(),
+            placement,
         }))
+    }
+
+    /// Whether other Clusters use the namespace too.
+    pub(crate) fn is_shared(&self) -> bool {
+        self.placement.place.shared
     }
 
     pub(crate) fn into_objects(self) -> Vec<Desired> {

@@ -26,6 +26,11 @@ pub(crate) fn resource() -> ApiResource {
     ApiResource::erase::<NetworkPolicy>(&())
 }
 
+/// Selects the policies that the SDK wrote.
+pub(crate) fn selector() -> String {
+    format!("{MANAGED_BY}={SDK}")
+}
+
 pub(crate) fn owner_annotation(datacenter: &str) -> String {
     if is_label(datacenter) {
         return format!("{OWNER_PREFIX}{datacenter}");

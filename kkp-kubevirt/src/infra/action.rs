@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use kkp_core::__private::api::planned_outcome;
+use kkp_core::__private::api::planned_change;
 use kkp_core::ensure::Desired;
 use kkp_core::{Change, ErrorKind, Outcome, Report, Result, Warning};
 use kube::ResourceExt;
@@ -20,9 +20,25 @@ pub(crate) struct Action {
 }
 
 enum Write {
-    Ensure { desired: Desired, stored: Option<DynamicObject>, may_lack_crd: bool },
-    Delete { resource: ApiResource, stored: DynamicObject },
-    RemoveAnnotation { resource: ApiResource, stored: DynamicObject, key: String },
+    Ensure {
+        desired: Desired,
+        stored: Option<DynamicObject>,
+        may_lack_crd: bool,
+    },
+    /// For a change of a field that cannot be patched.
+    Replace {
+        desired: Desired,
+        stored: DynamicObject,
+    },
+    Delete {
+        resource: ApiResource,
+        stored: DynamicObject,
+    },
+    RemoveAnnotation {
+        resource: ApiResource,
+        stored: DynamicObject,
+        key: String,
+    },
 }
 
 impl Action {
@@ -31,13 +47,32 @@ impl Action {
     }
 
     pub(crate) fn ensure(desired: &Desired, stored: Option<DynamicObject>) -> Self {
-        let change = desired.change(planned_outcome(desired, stored.as_ref()));
+        let change = planned_change(desired, stored.as_ref());
         let write = change.is_write().then(|| Write::Ensure {
             desired: desired.clone(),
             stored,
             may_lack_crd: false,
         });
         Self { change, write }
+    }
+
+    /// Deletes the stored object, and creates the desired one.
+    pub(crate) fn replace(desired: &Desired, stored: DynamicObject) -> Self {
+        let change = planned_change(desired, Some(&stored));
+        Self { change, write: Some(Write::Replace { desired: desired.clone(), stored }) }
+    }
+
+    pub(crate) fn is_write(&self) -> bool {
+        self.write.is_some()
+    }
+
+    /// What it would write, and over what.
+    pub(crate) fn overwrites(&self) -> Option<(&Desired, Option<&DynamicObject>)> {
+        match self.write.as_ref()? {
+            Write::Ensure { desired, stored, .. } => Some((desired, stored.as_ref())),
+            Write::Replace { desired, stored } => Some((desired, Some(stored))),
+            Write::Delete { .. } | Write::RemoveAnnotation { .. } => None,
+        }
     }
 
     /// Skips the object if its kind turns out not to be installed.
@@ -75,6 +110,14 @@ impl Action {
                     }
                     outcome => Ok(outcome?.change),
                 }
+            }
+            Some(Write::Replace { desired, stored }) => {
+                let advice =
+                    format!("{desired} differs in a field that cannot change, so it has to be deleted");
+                let deletion = infra.ensurer().delete_stored(desired.resource(), &stored).await;
+                deletion.map_err(|error| error.with_context(advice))?;
+                infra.ensurer().converge(&desired, None).await?;
+                Ok(self.change)
             }
             Some(Write::Delete { resource, stored }) => {
                 infra.ensurer().delete_stored(&resource, &stored).await

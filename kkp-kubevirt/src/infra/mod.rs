@@ -1,5 +1,8 @@
-//! Clients for infra clusters, and reading and writing through them.
+//! Clients for infra clusters, and reading, watching and writing through them.
 
 pub(crate) mod action;
-pub(crate) mod cache;
 pub(crate) mod client;
+pub(crate) mod clients;
+pub(crate) mod feed;
+pub(crate) mod kinds;
+pub(crate) mod watches;

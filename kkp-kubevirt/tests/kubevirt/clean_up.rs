@@ -1,6 +1,6 @@
 //! What clean-up deletes, spares and waits for.
 
-use kkp_core::{ErrorKind, Outcome, Recovery};
+use kkp_core::{ErrorKind, Outcome, Progress, Recovery};
 use kkp_kubevirt::{CloudProvider, FINALIZER};
 use kube::ResourceExt;
 use kube::api::DeleteParams;
@@ -29,6 +29,27 @@ async fn it_waits_for_backups_and_nodes_and_leaves_other_finalizers() {
     assert_eq!(f.clean_up().await.unwrap().outcome("Namespace", &f.namespace), Some(&Outcome::Deleted));
     assert_eq!(f.cluster().await.finalizers(), ["example.com/other"]);
     assert!(format!("{:?}", f.provider).contains("cached_clients: 0"));
+}
+
+#[tokio::test]
+async fn a_namespace_that_is_held_is_not_called_deleted() {
+    let f = Fixture::new("stuck").await;
+    f.reconcile().await;
+    f.edit("DataVolume", "base", json!({"metadata": {"finalizers": ["example.com/storage-hold"]}})).await;
+    let Progress::Waiting { on, .. } = f.provider.clean_up(&f.context(), &f.cluster().await).await.unwrap()
+    else {
+        panic!("it did not wait");
+    };
+    assert!(
+        on.contains("cluster-stuck to finish terminating") && on.contains("example.com/storage-hold"),
+        "{on}"
+    );
+    assert_eq!(f.cluster().await.finalizers(), [FINALIZER]);
+
+    f.edit("DataVolume", "base", json!({"metadata": {"finalizers": null}})).await;
+    let clean_up = async || f.provider.clean_up(&f.context(), &f.cluster().await).await.unwrap().done();
+    kkp_testkit::eventually("the namespace to go", clean_up).await.unwrap();
+    assert!(f.cluster().await.finalizers().is_empty());
 }
 
 #[tokio::test]

@@ -53,13 +53,21 @@ async fn namespace_lives(f: &Fixture) -> bool {
 async fn a_failed_reconcile_converges_on_the_next_pass() {
     let clean = Fixture::new("clean").await;
     clean.reconcile().await;
-    let (expected, cases) = (&clean.objects().await, Case::all(&clean));
-    assert_eq!(cases.len(), 36);
+    let expected = &clean.objects().await;
+    // A trial of the token that came too early has been repeated.
+    let mut cases = Case::all(&clean);
+    cases.retain(|case| case.index < 15);
+    assert_eq!(cases.len(), 38);
     let check = async |case: Case| {
         let f = Fixture::new(&case.name("r")).await;
         case.arm(&f);
-        let error = f.try_reconcile().await.unwrap_err();
-        assert!(matches!(error.recovery(), Recovery::Retry { .. }), "{case:?}: {error}");
+        match f.try_pass().await {
+            Err(error) => assert!(matches!(error.recovery(), Recovery::Retry { .. }), "{case:?}: {error}"),
+            // Only the trial of the token may fail without failing the pass.
+            Ok(done) => {
+                assert!(done.warnings.iter().any(|warning| warning.reason == "TokenNotAccepted"), "{case:?}");
+            }
+        }
         assert!(!namespace_lives(&f).await || finalizers::has(&f.cluster().await, FINALIZER), "{case:?}");
         f.reconcile().await;
         assert_eq!(&f.objects().await, expected, "{case:?}");
@@ -80,8 +88,11 @@ async fn a_failed_clean_up_finishes_on_the_next_pass() {
     };
     let clean = built("cleaned").await;
     clean.clean_up().await.unwrap();
-    assert_eq!(Case::all(&clean).len(), 10);
-    for case in Case::all(&clean) {
+    // All later infra requests only look whether the namespace has gone.
+    let mut cases = Case::all(&clean);
+    cases.retain(|case| case.at_seed || case.index < 3);
+    assert_eq!(cases.len(), 14);
+    let check = async |case: Case| {
         let f = built(&case.name("c")).await;
         let is_gone = async || !namespace_lives(&f).await && f.csi_kubeconfig().await.is_none();
         case.arm(&f);
@@ -89,7 +100,8 @@ async fn a_failed_clean_up_finishes_on_the_next_pass() {
         assert!(finalizers::has(&f.cluster().await, FINALIZER) || is_gone().await, "{case:?}");
         f.clean_up().await.unwrap();
         assert!(!finalizers::has(&f.cluster().await, FINALIZER) && is_gone().await, "{case:?}");
-    }
+    };
+    stream::iter(cases).for_each_concurrent(7, check).await;
 }
 
 #[tokio::test]

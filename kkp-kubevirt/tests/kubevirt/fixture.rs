@@ -6,9 +6,10 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::Secret;
 use kkp_core::cluster::{CloudSpec, KubevirtCloudSpec, PreAllocatedDataVolume};
 use kkp_kubevirt::{
-    CSI_SECRET_NAME, CloudContext, CloudProvider, Cluster, KubeconfigLoader, KubevirtProvider, Report, Result,
+    CSI_SECRET_NAME, CloudContext, CloudProvider, Cluster, KubeconfigLoader, KubevirtProvider, Reconciled,
+    Report, Result,
 };
-use kkp_testkit::{ControlPlane, Crds, Proxy};
+use kkp_testkit::{ControlPlane, Crds, Proxy, eventually};
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams, PostParams};
 use kube::{Api, Client, ResourceExt};
 use serde_json::{Value, json};
@@ -42,6 +43,27 @@ pub(crate) struct Fixture {
 impl Fixture {
     pub(crate) async fn new(name: &str) -> Self {
         Self::on(ControlPlane::shared().await.unwrap(), name).await
+    }
+
+    /// Sets the kubeconfig in the Cluster.
+    pub(crate) async fn use_kubeconfig(&self, kubeconfig: &str) {
+        self.patch(json!({"spec": {"cloud": {"kubevirt": {"kubeconfig": kubeconfig}}}})).await;
+    }
+
+    pub(crate) async fn csi_token(&self) -> String {
+        let kubeconfig = self.csi_kubeconfig().await.unwrap();
+        kubeconfig.split_once("token: ").unwrap().1.trim().to_owned()
+    }
+
+    /// The names of the infra namespace's Secrets.
+    pub(crate) async fn token_secrets(&self) -> Vec<String> {
+        self.api("Secret")
+            .list(&ListParams::default())
+            .await
+            .unwrap()
+            .iter()
+            .map(ResourceExt::name_any)
+            .collect()
     }
 
     pub(crate) async fn on(infra: &ControlPlane, name: &str) -> Self {
@@ -104,7 +126,7 @@ impl Fixture {
     }
 
     pub(crate) async fn try_reconcile(&self) -> Result<Report> {
-        Ok(self.provider.reconcile(&self.context(), &self.cluster().await).await?.done().unwrap().report)
+        Ok(self.try_pass().await?.report)
     }
 
     pub(crate) async fn reconcile(&self) -> Report {
@@ -131,13 +153,20 @@ impl Fixture {
         let mut all = BTreeMap::new();
         for (kind, _) in KINDS {
             for mut object in self.api(kind).list(&ListParams::default()).await.unwrap() {
-                object.data.as_object_mut().unwrap().remove("data");
+                // Tokens differ, and so do their names if the first pass was cut short.
+                object.data.as_object_mut().unwrap().retain(|key, _| key != "data" && key != "secrets");
+                let name = object.name_any();
+                let name = name.split("-token-").next().unwrap();
                 let content = object.data.to_string().replace(&self.namespace, "NS");
-                all.insert(format!("{kind}/{}", object.name_any()), serde_json::from_str(&content).unwrap());
+                all.insert(format!("{kind}/{name}"), serde_json::from_str(&content).unwrap());
             }
         }
         all.remove("ServiceAccount/default");
         all
+    }
+
+    pub(crate) async fn try_pass(&self) -> Result<Reconciled> {
+        Ok(self.provider.reconcile(&self.context(), &self.cluster().await).await?.done().unwrap())
     }
 
     pub(crate) fn seed_secrets(&self) -> Api<Secret> {
@@ -165,3 +194,34 @@ const KINDS: [(&str, (&str, &str, &str)); 9] = [
 pub(crate) fn written(report: &Report) -> Vec<String> {
     report.writes().map(|change| format!("{:?} {}/{}", change.outcome, change.kind, change.name)).collect()
 }
+
+pub(crate) async fn signs_in(token: &str) -> bool {
+    let access = ControlPlane::shared().await.unwrap().access().with_token(token);
+    access.client().unwrap().list_core_api_versions().await.is_ok()
+}
+
+/// The server remembers a token for some seconds.
+pub(crate) async fn until_refused(token: &str) {
+    eventually("the token to be refused", async || (!signs_in(token).await).then_some(())).await.unwrap();
+}
+
+/// A kubeconfig through a new proxy, for an account with the rules of this RBAC file, in one namespace or in all.
+pub(crate) async fn limited_kubeconfig(rbac: &str, account: &str, only_in: Option<&str>) -> (Proxy, String) {
+    let plane = ControlPlane::shared().await.unwrap();
+    let mut rbac = rbac.replace("kkp-infra", account);
+    if let Some(namespace) = only_in {
+        plane.create_namespace(namespace).await.unwrap();
+        rbac = rbac.replace("kind: ClusterRole", "kind: Role").replace(
+            &format!("metadata: {{name: {account}}}"),
+            &format!("metadata: {{name: {account}, namespace: {namespace}}}"),
+        );
+    }
+    plane.apply(&rbac).await.unwrap();
+    let token = plane.kubectl(&["create", "token", account, "--namespace=kube-system"], "").await.unwrap();
+    let (proxy, access) = plane.proxy().await.unwrap();
+    (proxy, access.with_token(token.trim()).kubeconfig())
+}
+
+pub(crate) const RBAC: &str = include_str!("../../../examples/operator/rbac-infra.yaml");
+/// The rights that the first release shipped.
+pub(crate) const FIRST_RBAC: &str = include_str!("../rbac-infra-v1.yaml");

@@ -26,7 +26,7 @@ async fn a_first_pass_does_what_it_planned_and_a_second_only_reads() {
     );
 
     assert_eq!(f.reconcile().await, plan);
-    assert_eq!(f.infra_proxy.take_requests().len(), 14);
+    assert_eq!(f.infra_proxy.take_requests().writes().len(), 13);
     assert_eq!(f.seed_proxy.take_requests().writes().len(), 2);
     let after = f.cluster().await;
     assert!(finalizers::has(&after, FINALIZER));
@@ -120,8 +120,47 @@ async fn edited_and_deleted_objects_are_repaired() {
     eventually("a pass to succeed", async || f.try_reconcile().await.ok()).await.unwrap();
     assert_eq!(f.objects().await, objects);
     assert_ne!(f.csi_kubeconfig().await, kubeconfig, "the new account has a new token");
-    let annotations = f.api("Secret").get("kubevirt-csi").await.unwrap().metadata.annotations.unwrap();
+    let token = f.api("Secret").get(&f.token_secrets().await[0]).await.unwrap();
+    let annotations = token.metadata.annotations.unwrap();
     assert!(annotations.contains_key("kubernetes.io/service-account.uid"));
+}
+
+#[tokio::test]
+async fn a_binding_to_another_role_is_made_anew() {
+    let f = Fixture::new("rebound").await;
+    f.reconcile().await;
+    let right = f.objects().await["RoleBinding/kubevirt-csi"].clone();
+    let bindings = f.api("RoleBinding");
+    let mut wrong = bindings.get("kubevirt-csi").await.unwrap();
+    wrong.metadata.resource_version = None;
+    wrong.data["roleRef"] =
+        json!({"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "admin"});
+    bindings.delete("kubevirt-csi", &DeleteParams::default()).await.unwrap();
+    bindings.create(&kube::api::PostParams::default(), &wrong).await.unwrap();
+    assert_eq!(written(&f.reconcile().await), ["Updated RoleBinding/kubevirt-csi"]);
+    assert_eq!(f.objects().await["RoleBinding/kubevirt-csi"], right);
+}
+
+#[tokio::test]
+async fn a_plan_has_the_fields_that_differ_and_no_secret() {
+    let f = Fixture::new("reviewed").await;
+    f.reconcile().await;
+    let token = f.csi_token().await;
+    f.edit("VirtualMachineInstancetype", "standard-2", json!({"spec": {"cpu": {"guest": 64}}})).await;
+    let other = Patch::Merge(json!({"stringData": {"kubeconfig": "MARKER"}}));
+    f.seed_secrets().patch(CSI_SECRET_NAME, &PatchParams::default(), &other).await.unwrap();
+    let plan = f.provider.plan(&f.context(), &f.cluster().await).await.unwrap().done().unwrap();
+    let printed = format!("{plan:#}");
+    assert!(printed.contains("standard-2\n    ~ spec.cpu.guest: 64 -> 2\n"), "{printed}");
+    let secret = json!({
+        "kind": "Secret",
+        "namespace": "cluster-reviewed",
+        "name": CSI_SECRET_NAME,
+        "outcome": "updated",
+        "fields": [{"path": "data.kubeconfig", "before": "(hidden)", "after": "(hidden)"}],
+    });
+    assert_eq!(json!(plan).as_array().unwrap().last(), Some(&secret));
+    assert!(!format!("{plan:?}").contains(&token));
 }
 
 #[tokio::test]
@@ -250,7 +289,7 @@ async fn the_samples_reconcile_on_both_generations_of_crds() {
         let context = CloudContext::new(client.clone(), datacenters.datacenter("kv-dc").unwrap().clone());
         let provider =
             KubevirtProvider::new(client).with_loader(KubeconfigLoader::untrusted().allow_plain_http());
-        for expected in [(14, 13), (9, 0)] {
+        for expected in [(15, 13), (9, 0)] {
             cluster = provider.reconcile(&context, &cluster).await.unwrap().done().unwrap().cluster;
             let seen = proxy.take_requests();
             assert_eq!((seen.len(), seen.writes().len()), expected);

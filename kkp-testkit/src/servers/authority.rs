@@ -1,8 +1,11 @@
 //! The throw-away certificate authority, and rustls configurations that trust it.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
+use getrandom::rand_core::UnwrapErr;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use rsa::PrivateKey;
+use rsa::pkcs8::{EncodePrivateKey, LineEnding};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
@@ -71,4 +74,17 @@ impl Authority {
             .with_no_client_auth();
         Ok(ProxyTls { server, client })
     }
+}
+
+/// The key that signs service-account tokens, in PEM. It is RSA as in real clusters, where the same claims
+/// therefore always give the same token.
+pub(crate) fn token_signing_key() -> Result<&'static str> {
+    static KEY: OnceLock<String> = OnceLock::new();
+    if let Some(key) = KEY.get() {
+        return Ok(key);
+    }
+    let action = "create the token signing key";
+    let key = PrivateKey::new(&mut UnwrapErr(getrandom::SysRng), 2048).to(action)?;
+    let pem = key.to_pkcs8_pem(LineEnding::LF).to(action)?;
+    Ok(KEY.get_or_init(|| pem.to_string()))
 }

@@ -12,7 +12,7 @@ use serde_json::Value;
 use tokio::sync::OnceCell;
 
 use super::access::Access;
-use super::authority::Authority;
+use super::authority::{Authority, token_signing_key};
 use super::crds::{self, Crds};
 use super::kubectl;
 use super::process::{Scratch, Server, free_port, retry_on_port_conflict};
@@ -209,13 +209,11 @@ impl ControlPlane {
 /// Writes the certificates, keys and tokens that the servers' flags name.
 fn write_credentials(dir: &Scratch, authority: &Authority, access: &Access) -> Result<()> {
     let serving = authority.issue()?;
-    let signing = rcgen::KeyPair::generate().to("create the token signing key")?;
     dir.write("ca.crt", &access.authority)?;
     dir.write("client-ca.crt", &access.authority)?;
     dir.write("tls.crt", &serving.certificate)?;
     dir.write("tls.key", &serving.key)?;
-    dir.write("sa.key", &signing.serialize_pem())?;
-    dir.write("sa.pub", &signing.public_key_pem())?;
+    dir.write("sa.key", token_signing_key()?)?;
     dir.write("tokens.csv", &format!("{},admin,admin,system:masters\n", access.token))?;
     dir.write("kubeconfig", &access.kubeconfig())
 }
@@ -234,7 +232,7 @@ fn api_server_flags(etcd_url: &str, port: u16) -> Vec<String> {
          --advertise-address=127.0.0.1 --endpoint-reconciler-type=none --tls-cert-file=tls.crt \
          --tls-private-key-file=tls.key --client-ca-file=client-ca.crt --token-auth-file=tokens.csv \
          --authorization-mode=RBAC --service-cluster-ip-range=10.96.0.0/24 \
-         --service-account-key-file=sa.pub --service-account-signing-key-file=sa.key \
+         --service-account-key-file=sa.key --service-account-signing-key-file=sa.key \
          --service-account-issuer=https://kubernetes.default.svc"
     ))
 }

@@ -10,7 +10,7 @@ use kube::{Api, Client, ResourceExt};
 use serde_json::Value;
 
 use super::desired::Desired;
-use super::step::Step;
+use super::step::{Step, planned_change};
 use crate::api::conflict::{ConflictRetries, retry_on_conflict};
 use crate::api::report::{Change, Outcome};
 use crate::api::request::call_within;
@@ -76,8 +76,7 @@ impl Ensurer {
     pub async fn converge(&self, desired: &Desired, stored: Option<DynamicObject>) -> Result<Ensured> {
         if self.planning {
             self.api_for(desired)?;
-            let outcome = Step::needed(desired, stored.as_ref()).outcome();
-            return Ok(Ensured { change: desired.change(outcome), object: stored });
+            return Ok(Ensured { change: planned_change(desired, stored.as_ref()), object: stored });
         }
         let mut callers_view = Some(stored);
         retry_on_conflict!(ConflictRetries::at_most(3), async {
@@ -135,7 +134,7 @@ impl Ensurer {
     async fn take_step(&self, desired: &Desired, stored: Option<DynamicObject>) -> Result<Ensured> {
         let api = self.api_for(desired)?;
         let step = Step::needed(desired, stored.as_ref());
-        let outcome = step.outcome();
+        let change = step.change(desired, stored.as_ref());
         let written = match step {
             Step::Create => self.create(&api, desired).await?,
             Step::Patch(patch) => self.patch(&api, desired, patch).await?,
@@ -143,13 +142,13 @@ impl Ensurer {
                 self.apply(&api, desired, configuration, &manager).await?
             }
             Step::Keep | Step::KeepDrifted => {
-                return Ok(Ensured { change: desired.change(outcome), object: stored });
+                return Ok(Ensured { change, object: stored });
             }
         };
         // The server drops a write that its own defaults turn into what it has.
         let is_dropped = stored.is_some_and(|stored| stored.resource_version() == written.resource_version());
         Ok(Ensured {
-            change: desired.change(if is_dropped { Outcome::Unchanged } else { outcome }),
+            change: if is_dropped { desired.change(Outcome::Unchanged) } else { change },
             object: Some(written),
         })
     }

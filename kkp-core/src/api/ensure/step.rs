@@ -1,12 +1,13 @@
 //! Decides what it takes to make a stored object as desired. Nothing here does I/O.
 
 use kube::api::DynamicObject;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::applied;
 use super::desired::{Desired, Mode};
+use crate::api::field_change::field_changes;
 use crate::api::patch::conditional_diff;
-use crate::api::report::Outcome;
+use crate::api::report::{Change, Outcome};
 use crate::model::carried::to_json;
 
 pub(super) enum Step {
@@ -46,26 +47,50 @@ impl Step {
         Self::Apply { configuration, manager: manager.into(), creates: stored.is_none() }
     }
 
-    pub(super) fn outcome(&self) -> Outcome {
-        match self {
+    /// The report's line about taking this step.
+    pub(super) fn change(&self, desired: &Desired, stored: Option<&DynamicObject>) -> Change {
+        let outcome = match self {
             Self::Create | Self::Apply { creates: true, .. } => Outcome::Created,
             Self::Patch(_) | Self::Apply { .. } => Outcome::Updated,
-            Self::Keep => Outcome::Unchanged,
+            Self::Keep => return desired.change(Outcome::Unchanged),
             Self::KeepDrifted => Outcome::Drifted,
+        };
+        let before = stored.map_or_else(|| json!({"metadata": {}}), to_json);
+        let mut after = desired.laid_over(&before);
+        if !matches!(self, Self::Patch(_)) {
+            keep_unmentioned(&mut after, &before);
         }
+        let holds_secrets = desired.resource().kind == "Secret";
+        let is_secret =
+            |path: &str| holds_secrets && (path.starts_with("data") || path.starts_with("stringData"));
+        Change { fields: field_changes(&before, &after, &is_secret), ..desired.change(outcome) }
+    }
+}
+
+/// Only a patch removes the fields that the desired object does not mention.
+fn keep_unmentioned(wanted: &mut Value, stored: &Value) {
+    match (wanted, stored) {
+        (Value::Object(wanted), Value::Object(stored)) => {
+            for (key, value) in stored {
+                keep_unmentioned(wanted.entry(key).or_insert_with(|| value.clone()), value);
+            }
+        }
+        (Value::Array(wanted), Value::Array(stored)) => {
+            wanted.iter_mut().zip(stored).for_each(|(wanted, stored)| keep_unmentioned(wanted, stored));
+        }
+        _ => {}
     }
 }
 
 /// What ensuring `desired` would do to `stored`.
-pub fn planned_outcome(desired: &Desired, stored: Option<&DynamicObject>) -> Outcome {
-    Step::needed(desired, stored).outcome()
+pub fn planned_change(desired: &Desired, stored: Option<&DynamicObject>) -> Change {
+    Step::needed(desired, stored).change(desired, stored)
 }
 
 #[cfg(test)]
 mod tests {
     use k8s_openapi::api::core::v1::ConfigMap;
     use kube::api::ApiResource;
-    use serde_json::json;
 
     use super::*;
 
@@ -85,7 +110,7 @@ mod tests {
             (&create_only, Some(json!({"a": "0"})), Outcome::Drifted),
         ] {
             let stored = stored.map(|data| serde_json::from_value(object(data)).unwrap());
-            assert_eq!(planned_outcome(desired, stored.as_ref()), outcome, "{stored:?}");
+            assert_eq!(planned_change(desired, stored.as_ref()).outcome, outcome, "{stored:?}");
         }
     }
 }

@@ -4,8 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 
+use futures::StreamExt;
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::PartialObjectMeta;
+use kube::runtime::reflector::ObjectRef;
 use kube::runtime::watcher::Config;
 use kube::{Api, Client, ResourceExt};
 
@@ -14,13 +16,14 @@ use super::status::StatusWriter;
 use crate::error::Result;
 use crate::model::seed::Seed;
 use crate::provider::cloud::CloudProvider;
+use crate::provider::wakeups::Wakeups;
 use crate::runtime::{Cache, Controller, ControllerOptions, Dependency};
 use crate::syntax::names;
 
 /// Drives [`CloudProvider`]s for the Clusters of one Seed, and leaves those of other providers alone.
 ///
 /// A Cluster gets a pass when the controller starts, when its spec, address, datacenter or credentials
-/// change, and, if its provider reconciles periodically, after the datacenter's
+/// change, when its provider asks for one, and, if its provider reconciles periodically, after the datacenter's
 /// `providerReconciliationInterval` (6 h). The outcome is in the condition
 /// `CloudControllerReconciledSuccessfully`, and what has drifted or was passed over in Warning events.
 /// On deletion, clean-up waits until KKP has removed the
@@ -88,7 +91,9 @@ impl CloudController {
         names::check_namespace(&self.namespace)?;
         let seeds = Cache::new().with_wake_rule(|_, old, new| changed_datacenters(old, new));
         let credentials = Cache::new();
+        let wakeups = Wakeups::new();
         let reconciler = CloudReconciler {
+            wake_handle: wakeups.handle(),
             client: self.client.clone(),
             seed_namespace: self.namespace.clone(),
             seed_name: self.seed.clone(),
@@ -102,6 +107,7 @@ impl CloudController {
         let seed_api = Api::namespaced(self.client.clone(), &self.namespace);
         let mut controller = Controller::new("cloud", Api::all(self.client.clone()), reconciler)
             .with_event_source("kkp-cloud-controller")
+            .with_wakeups(wakeups.map(|cluster| ObjectRef::new(&cluster.name)))
             .with_options(self.options.clone())
             .caches(&seeds, seed_api, named(&self.seed), |seed: &Seed| Arc::new(seed.clone()));
         for api in self.credential_apis()? {

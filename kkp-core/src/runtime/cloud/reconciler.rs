@@ -20,6 +20,7 @@ use crate::model::seed::Seed;
 use crate::provider::cloud::{CloudContext, CloudProvider, Reconciled};
 use crate::provider::progress::Progress;
 use crate::provider::secret_versions::with_known_secret_versions;
+use crate::provider::wakeups::WakeHandle;
 use crate::runtime::{Cache, ControllerOptions, Dependency, Next, Pass, Reconciler};
 
 pub(super) struct CloudReconciler {
@@ -34,6 +35,7 @@ pub(super) struct CloudReconciler {
     pub(super) secret_namespaces: Option<BTreeSet<String>>,
     pub(super) options: ControllerOptions,
     pub(super) status: StatusWriter,
+    pub(super) wake_handle: WakeHandle,
 }
 
 /// How a provider's call ended, if it did not fail.
@@ -56,7 +58,8 @@ impl CloudReconciler {
         let missing =
             || Error::new(ErrorKind::NotFound, format!("Seed {seed_namespace}/{seed_name} does not exist"));
         let seed = self.seeds.get(Some(seed_namespace), seed_name).ok_or_else(missing)?;
-        Ok(CloudContext::new(self.client.clone(), seed.datacenter(&cluster.spec.cloud.dc)?.clone()))
+        let datacenter = seed.datacenter(&cluster.spec.cloud.dc)?.clone();
+        Ok(CloudContext::new(self.client.clone(), datacenter).with_wake_handle(self.wake_handle.clone()))
     }
 
     async fn build(&self, provider: &dyn CloudProvider, cluster: &Cluster) -> Result<Ended> {

@@ -21,14 +21,14 @@ use super::cache::{Cache, summarized};
 use super::dependency::{Key, Wakeup};
 use super::events::Events;
 use super::inbox::{Inbox, Input};
-use super::list_watch::{Seen, Source};
 use super::options::ControllerOptions;
 use super::reconciler::Reconciler;
 use super::runner::Runner;
 use super::stored::Stored;
 use super::workers::{Domains, Workers};
+use crate::api::watch::WatchHealth;
+use crate::api::watch::{Seen, Source};
 use crate::error::{Error, Result};
-use crate::runtime::health::WatchHealth;
 use crate::syntax::names;
 
 /// Follows the own kind, and may fill a cache on the way.
@@ -167,7 +167,7 @@ impl<R: Reconciler> Controller<R> {
         K: Resource + DeserializeOwned + 'static,
         I: IntoIterator<Item = ObjectRef<R::Object>>,
     {
-        self.wake_on(Source::new(api, config), move |object: &K| {
+        self.wake_on(source(api, config), move |object: &K| {
             related(object).into_iter().map(|object| wakeup_of(&object)).collect()
         })
     }
@@ -177,7 +177,7 @@ impl<R: Reconciler> Controller<R> {
         let ObjectReference { kind, api_version, .. } = self.kind.clone();
         let group_of = |api_version: &str| api_version.rsplit_once('/').map(|(group, _)| group.to_owned());
         let group = group_of(&api_version.unwrap_or_default());
-        self.wake_on(Source::new(api, config).metadata_only(), move |child: &PartialObjectMeta| {
+        self.wake_on(source(api, config).metadata_only(), move |child: &PartialObjectMeta| {
             let owners = child
                 .owner_references()
                 .iter()
@@ -220,7 +220,7 @@ impl<R: Reconciler> Controller<R> {
         K: Resource<DynamicType = ()> + DeserializeOwned + 'static,
         V: Clone + PartialEq + Send + 'static,
     {
-        let source = Source::new(api, config);
+        let source = source(api, config);
         self.watches.push(source.health.clone());
         self.caches += 1;
         let cache = cache.clone();
@@ -254,7 +254,7 @@ impl<R: Reconciler> Controller<R> {
         self.follow_own = Box::new(move |source| {
             let seen = source.follow(move |object| (Stored::new(&object), summarized(object, &summarize)));
             let own = seen.map(move |seen| {
-                let (objects, summaries) = seen.unzip();
+                let (objects, summaries) = unzip(seen);
                 feed.apply(summaries);
                 objects
             });
@@ -274,7 +274,7 @@ impl<R: Reconciler> Controller<R> {
             )));
         }
         let client = self.api.clone().into_client();
-        let own = Source::new(self.api, self.config);
+        let own = source(self.api, self.config);
         self.watches.insert(0, own.health.clone());
         self.inputs.push((self.follow_own)(own).map(Input::Own).boxed());
         let writer = Writer::default();
@@ -336,6 +336,25 @@ async fn schedule<R: Reconciler>(
     };
     let passes = passes.for_each(|_| future::ready(()));
     future::select(pin!(passes), future::select(pin!(watching), pin!(grace_period))).await;
+}
+
+fn source<K: Resource>(api: Api<K>, config: Config) -> Source {
+    let source = Source::new(api, config.label_selector, config.field_selector);
+    match config.timeout {
+        Some(seconds) => source.renewed_after(seconds),
+        None => source,
+    }
+}
+
+fn unzip<A, B>(seen: Seen<(A, B)>) -> (Seen<A>, Seen<B>) {
+    match seen {
+        Seen::All(pairs) => {
+            let (left, right) = pairs.into_iter().unzip();
+            (Seen::All(left), Seen::All(right))
+        }
+        Seen::Applied((left, right)) => (Seen::Applied(left), Seen::Applied(right)),
+        Seen::Deleted((left, right)) => (Seen::Deleted(left), Seen::Deleted(right)),
+    }
 }
 
 fn wakeup_of<K: Resource>(object: &ObjectRef<K>) -> Wakeup {

@@ -9,8 +9,8 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::dependency::{Dependency, Key, Wakeup};
-use super::list_watch::Seen;
 use super::stored::malformed;
+use crate::api::watch::Seen;
 use crate::sync::lock;
 
 type WakeRule<V> = Arc<dyn Fn(Dependency, Option<&V>, Option<&V>) -> Vec<Dependency> + Send + Sync>;

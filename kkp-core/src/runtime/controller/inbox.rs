@@ -8,10 +8,10 @@ use kube::runtime::watcher::Event;
 use kube::{Resource, ResourceExt};
 
 use super::dependency::{Key, Wakeup};
-use super::list_watch::Seen;
 use super::reconciler::Reconciler;
 use super::runner::Runner;
 use super::stored::Stored;
+use crate::api::watch::Seen;
 use crate::runtime::readiness;
 use crate::sync::lock;
 

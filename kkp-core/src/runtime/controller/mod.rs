@@ -6,7 +6,6 @@ pub(super) mod dependency;
 mod events;
 mod follow_up;
 mod inbox;
-mod list_watch;
 pub(super) mod options;
 pub(super) mod reconciler;
 mod runner;

@@ -19,8 +19,8 @@ use super::reconciler::{Next, Pass, Reconciler};
 use super::stored::Stored;
 use super::tracker::Tracker;
 use super::workers::{Domains, Workers};
+use crate::api::watch::WatchHealth;
 use crate::error::{Error, ErrorKind, Result};
-use crate::runtime::health::WatchHealth;
 use crate::sync::lock;
 
 /// A provider that asks for no delay must not make the controller spin.
@@ -196,16 +196,16 @@ impl<R: Reconciler> Drop for Runner<R> {
 }
 
 #[cfg(feature = "metrics")]
-impl<R: Reconciler> crate::runtime::health::Measured for Runner<R> {
+impl<R: Reconciler> crate::runtime::measured::Measured for Runner<R> {
     fn name(&self) -> &str {
         &self.name
     }
 
-    fn objects(&self) -> crate::runtime::health::ObjectCounts {
+    fn objects(&self) -> crate::runtime::measured::ObjectCounts {
         use super::follow_up::Standing;
         let tracker = lock(&self.tracker);
         let count = |standing| tracker.histories().filter(|history| history.standing == standing).count();
-        crate::runtime::health::ObjectCounts {
+        crate::runtime::measured::ObjectCounts {
             known: tracker.histories().count(),
             queued: Arc::strong_count(&self.queue) - 1,
             waiting: count(Standing::Waiting),
