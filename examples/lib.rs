@@ -7,12 +7,14 @@ use tracing_subscriber::EnvFilter;
 
 /// Runs a program with logs on standard error, at the level in `RUST_LOG` (default `info`).
 pub fn run(program: impl Future<Output = anyhow::Result<()>>) -> ExitCode {
+    run_logging("info,object_store=warn", program)
+}
+
+/// Like [`run`], with another default for `RUST_LOG`.
+pub fn run_logging(default: &str, program: impl Future<Output = anyhow::Result<()>>) -> ExitCode {
     // kube logs replies that can quote credentials, so it stays off unless `RUST_LOG` names it.
     let asked = std::env::var("RUST_LOG").ok().filter(|asked| !asked.trim().is_empty());
-    let filter = EnvFilter::new(format!(
-        "kube_client=off,{}",
-        asked.as_deref().map_or("info,object_store=warn", str::trim)
-    ));
+    let filter = EnvFilter::new(format!("kube_client=off,{}", asked.as_deref().map_or(default, str::trim)));
     let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
     logs.with_ansi(std::io::stderr().is_terminal()).init();
     let outcome = tokio::runtime::Runtime::new().map_err(anyhow::Error::from).and_then(|runtime| {

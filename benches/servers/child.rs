@@ -7,9 +7,13 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use kkp_anexia::{AnexiaMachineProvider, EngineConfig, UserData};
 use kkp_core::kubeconfig::KubeconfigLoader;
-use kkp_core::runtime::{CloudController, LeaderElection, MachineController};
+use kkp_core::machine::UserCluster;
+use kkp_core::runtime::{
+    CloudController, LeaderElection, MachineController, NodeOptions, UserClusterController,
+};
 use kkp_credentials::CredentialsController;
-use kkp_kubevirt::KubevirtProvider;
+use kkp_credentials::config_var::ConfigVarResolver;
+use kkp_kubevirt::{KubevirtMachineProvider, KubevirtProvider};
 use kkp_state::{Clientset, Selector, VfsContext};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::Command;
@@ -80,6 +84,21 @@ pub(crate) async fn play(role: &str) -> Result<()> {
             let controller = MachineController::new(client.clone(), "", UserData::new("#cloud-config\n"))
                 .with_poll_interval(Duration::from_millis(200));
             controller.with_provider(AnexiaMachineProvider::new(client, engine)?).run(pending()).await?;
+        }
+        "kubevirt-machines" => {
+            let client = client().await?;
+            let provider =
+                KubevirtMachineProvider::new(ConfigVarResolver::from_env(client.clone()), "default");
+            let controller = MachineController::new(client, "", UserData::new("#cloud-config\n"));
+            controller.with_provider(provider).with_nodes(NodeOptions::new()).run(pending()).await?;
+        }
+        "user-clusters" => {
+            let machines = |tenant: &UserCluster| {
+                Ok(MachineController::new(tenant.client().clone(), "", UserData::default()))
+            };
+            UserClusterController::new(client().await?, "kubermatic", "seed", machines)
+                .run(pending())
+                .await?;
         }
         "replica" => {
             let lead = |_| {

@@ -1,20 +1,17 @@
 //! Anexia Machines that are created at once, on the simulated Engine with tasks of 2 s.
 
-use std::collections::BTreeSet;
-use std::pin::pin;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
-use futures::TryStreamExt;
+use anyhow::{Result, ensure};
 use kkp_anexia::Machine;
 use kkp_anexia::spec::{AnexiaSpec, DiskSpec, NetworkSpec, TemplateSpec};
-use kkp_testkit::{AnexiaSimulator as Engine, ControlPlane, Crds, eventually};
-use kube::api::{DeleteParams, ListParams, PostParams};
-use kube::runtime::{WatchStreamExt, watcher};
-use kube::{Api, ResourceExt};
+use kkp_testkit::{AnexiaSimulator as Engine, ControlPlane, Crds};
+use kube::Api;
+use kube::api::PostParams;
 
 use crate::child::Child;
 use crate::measure::{Samples, for_each};
+use crate::nodes::{delete_all, until};
 
 const KEY: &str = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIJnMR1Blscn8+qu+tQd75TAEDdI2WONoFz6v51XXXtBs sample";
 
@@ -53,23 +50,11 @@ pub(crate) async fn run() -> Result<()> {
         for _ in 0..5 {
             let build = async {
                 for_each(count, &add).await?;
-                let (mut events, mut running) = (
-                    pin!(watcher(machines.clone(), watcher::Config::default()).applied_objects()),
-                    BTreeSet::new(),
-                );
-                while running.len() < count {
-                    let machine = events.try_next().await?.context("the watch ended")?;
-                    running.extend((!machine.status.addresses.is_empty()).then(|| machine.name_any()));
-                }
-                Ok(())
+                until(&machines, count, |machine| !machine.status.addresses.is_empty()).await
             };
             samples.time(build).await?;
             ensure!(engine.vms().len() == count);
-            machines.delete_collection(&DeleteParams::default(), &ListParams::default()).await?;
-            eventually("no Machine", async || {
-                machines.list(&ListParams::default()).await.ok().filter(|list| list.items.is_empty())
-            })
-            .await?;
+            delete_all(&machines).await?;
         }
         let ratio = samples.median() / *alone.get_or_insert(samples.median());
         println!(

@@ -2,7 +2,7 @@
 //!
 //! `cargo bench -p kkp-benches --bench servers [-- NAME…]`, with names from `state`, `kubevirt`,
 //! `connections`, `drift`,
-//! `credentials`, `large_fleet`, `machines` and `failover`. A run of all of them redraws `docs/speedup.svg`.
+//! `credentials`, `large_fleet`, `machines`, `nodes` and `failover`. A run of all of them redraws `docs/speedup.svg`.
 
 mod chart;
 mod child;
@@ -15,6 +15,7 @@ mod kubevirt;
 mod large_fleet;
 mod machines;
 mod measure;
+mod nodes;
 mod state;
 
 use anyhow::Result;
@@ -47,6 +48,9 @@ async fn main() -> Result<()> {
     }
     if is_wanted("machines") {
         Box::pin(machines::run()).await?;
+    }
+    if is_wanted("nodes") {
+        Box::pin(nodes::run()).await?;
     }
     if is_wanted("failover") {
         Box::pin(failover::run()).await?;

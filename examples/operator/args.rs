@@ -7,7 +7,7 @@ use std::time::Duration;
 use clap::{Parser, ValueEnum};
 
 /// Runs the credentials, cloud and machine controllers in the cluster that KUBECONFIG names.
-#[derive(Parser)]
+#[derive(Clone, Parser)]
 pub(crate) struct Args {
     /// The controllers to run
     #[arg(long, value_delimiter = ',', default_value = "credentials,cloud,machine")]
@@ -39,6 +39,15 @@ pub(crate) struct Args {
     /// Take only Machines with this machine.k8s.io/controller label. Never share it with a Go controller
     #[arg(long, default_value = "kkp")]
     pub(crate) machine_controller_name: String,
+    /// Link, drain and delete Nodes. Without --user-data, take it from operating-system-manager's Secret
+    #[arg(long)]
+    manage_nodes: bool,
+    /// Serve the Machines in each Cluster's own user cluster. Implies --manage-nodes
+    #[arg(long)]
+    pub(crate) user_clusters: bool,
+    /// The infra namespace of KubeVirt Machines, without --user-clusters
+    #[arg(long, value_name = "NS", conflicts_with = "user_clusters")]
+    pub(crate) kubevirt_namespace: Option<String>,
     /// The Anexia Engine to use instead of the live one
     #[arg(long, value_name = "URL")]
     pub(crate) anexia_url: Option<url::Url>,
@@ -63,6 +72,10 @@ pub(crate) enum Controller {
 impl Args {
     pub(crate) fn runs(&self, controller: Controller) -> bool {
         self.controllers.contains(&controller)
+    }
+
+    pub(crate) fn manages_nodes(&self) -> bool {
+        self.manage_nodes || self.user_clusters
     }
 
     /// Each shard elects its own leader.

@@ -1,23 +1,21 @@
 //! All three controllers in one process. `rbac-seed.yaml` and `rbac-infra.yaml` grant what it needs.
 
 mod args;
+mod machines;
 mod probes;
 
 use std::process::ExitCode;
+use std::sync::Arc;
 
-use anyhow::Context;
 use args::{Args, Controller};
 use clap::Parser;
-use kkp_anexia::{AnexiaCloudProvider, AnexiaMachineProvider, EngineConfig, UserData};
+use kkp_anexia::AnexiaCloudProvider;
 use kkp_core::kubeconfig::KubeconfigLoader;
 use kkp_core::runtime::prometheus_client::registry::Registry;
-use kkp_core::runtime::{
-    CloudController, ControllerOptions, LeaderElection, MachineController, Metrics, Readiness, Shutdown,
-};
-use kkp_credentials::config_var::ConfigVarResolver;
+use kkp_core::runtime::{CloudController, ControllerOptions, LeaderElection, Metrics, Readiness, Shutdown};
 use kkp_credentials::{CredentialNamespaces, CredentialResolver, CredentialsController};
 use kkp_kubevirt::KubevirtProvider;
-use kube::Client;
+use machines::Machines;
 
 fn main() -> ExitCode {
     kkp_examples::run(operate(Args::parse()))
@@ -43,12 +41,15 @@ async fn operate(args: Args) -> anyhow::Result<()> {
     if let Some(max_age) = args.csi_token_max_age {
         kubevirt = kubevirt.with_csi_token_max_age(max_age);
     }
+    let kubevirt = Arc::new(kubevirt);
     let cloud = CloudController::new(client.clone(), &args.namespace, &args.seed)
-        .with_provider(kubevirt)
+        .with_provider(kubevirt.clone())
         .with_provider(AnexiaCloudProvider::new(resolver))
         .with_options(options.clone());
-    let machine = args.runs(Controller::Machine).then(|| machine_controller(&client, &args)).transpose()?;
-    let machine = machine.map(|controller| controller.with_options(options));
+    let machine = args
+        .runs(Controller::Machine)
+        .then(|| Machines::new(&client, &args, kubevirt, options))
+        .transpose()?;
 
     if let Some(address) = &args.metrics_addr {
         probes::serve(address, registry, readiness.clone()).await?;
@@ -68,23 +69,6 @@ async fn operate(args: Args) -> anyhow::Result<()> {
         Box::pin(work(Shutdown::on(shutdown))).await?;
     }
     Ok(())
-}
-
-fn machine_controller(client: &Client, args: &Args) -> anyhow::Result<MachineController> {
-    let user_data = if let Some(file) = &args.user_data {
-        UserData::new(
-            std::fs::read(file).with_context(|| format!("cannot read --user-data {}", file.display()))?,
-        )
-    } else {
-        tracing::warn!("without --user-data, new VMs boot but join no cluster");
-        UserData::default()
-    };
-    let engine =
-        args.anexia_url.clone().map_or_else(EngineConfig::new, |url| EngineConfig::new().with_base_url(url));
-    let anexia = AnexiaMachineProvider::new(ConfigVarResolver::from_env(client.clone()), engine)?;
-    Ok(MachineController::new(client.clone(), &args.machine_controller_name, user_data)
-        .with_provider(anexia.with_adoption_grace(args.adoption_grace))
-        .with_poll_interval(args.poll_interval))
 }
 
 async fn if_any(controller: Option<impl Future<Output = kkp_core::Result<()>>>) -> kkp_core::Result<()> {

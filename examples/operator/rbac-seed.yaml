@@ -22,6 +22,11 @@ rules:
     resources: [secrets]
     resourceNames: [csi-infra-kubeconfig]
     verbs: [get, list, watch, patch, delete]
+  # Only for --user-clusters.
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [machinecontroller-kubeconfig]
+    verbs: [list, watch]
   # A rotated CSI token stays valid until the driver has restarted.
   - apiGroups: [apps]
     resources: [deployments]
@@ -79,7 +84,7 @@ metadata: {name: kkp-operator, namespace: default}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: kkp-operator}
 subjects: [{kind: ServiceAccount, name: kkp-operator, namespace: kubermatic}]
 ---
-# The machine controller. Leave out this and the next pair if it does not run.
+# The machine controller. Leave out the rest of this file if it does not run, or runs with --user-clusters.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: kkp-operator-machines}
@@ -108,11 +113,53 @@ metadata: {name: kkp-operator-machines, namespace: kube-system}
 rules:
   - apiGroups: [""]
     resources: [secrets]
-    resourceNames: [machine-controller-anexia]
+    resourceNames: [machine-controller-anexia, machine-controller-kubevirt]
     verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata: {name: kkp-operator-machines, namespace: kube-system}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: kkp-operator-machines}
+subjects: [{kind: ServiceAccount, name: kkp-operator, namespace: kubermatic}]
+---
+# Only for --manage-nodes without --user-clusters. Otherwise leave out the rest of this file.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: kkp-operator-nodes}
+rules:
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, list, watch, patch, delete]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [pods/eviction, events]
+    verbs: [create]
+  - apiGroups: [cluster.k8s.io]
+    resources: [machinesets]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: kkp-operator-nodes}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kkp-operator-nodes}
+subjects: [{kind: ServiceAccount, name: kkp-operator, namespace: kubermatic}]
+---
+apiVersion: v1
+kind: Namespace
+metadata: {name: cloud-init-settings}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: kkp-operator-nodes, namespace: cloud-init-settings}
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: kkp-operator-nodes, namespace: cloud-init-settings}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: kkp-operator-nodes}
 subjects: [{kind: ServiceAccount, name: kkp-operator, namespace: kubermatic}]

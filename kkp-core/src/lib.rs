@@ -53,5 +53,8 @@ pub mod machine {
         Machine, MachineAddress, MachineSpec, MachineStatus, NodeRef, ProviderConfig, ProviderSpec,
     };
     pub use crate::provider::instance::{Instance, InstanceStatus};
-    pub use crate::provider::machine::{CloudConfig, MachineContext, MachineProvider, UserData};
+    pub use crate::provider::machine::{
+        CloudConfig, MachineContext, MachineProvider, ShutdownHold, UserData,
+    };
+    pub use crate::provider::user_cluster::UserCluster;
 }

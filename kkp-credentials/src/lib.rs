@@ -26,3 +26,9 @@ pub use source::data::SecretData;
 pub use source::memory::MemorySecrets;
 pub use source::namespaces::CredentialNamespaces;
 pub use source::secret_source::SecretSource;
+
+/// What the machine providers share. It is no part of the API.
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::resolve::config_var::reader::{Node, SHARED_KEYS, is_set};
+}

@@ -11,6 +11,8 @@ mod csi;
 
 mod cloud;
 
+pub mod machine;
+
 pub use cloud::{FINALIZER, KubevirtProvider};
 pub use csi::kubeconfig::{TokenKubeconfig, TokenLifetime};
 pub use csi::secret::CSI_SECRET_NAME;
@@ -24,3 +26,4 @@ pub use kkp_core::{
     Report, Result, Seed, Wakeups, async_trait, k8s_openapi, kube, secrecy, serde_json,
 };
 pub use kkp_credentials;
+pub use machine::provider::KubevirtMachineProvider;

@@ -1,13 +1,14 @@
 #![doc = include_str!("../README.md")]
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
-// Each folder uses only the single files and the folders before it: assets, servers, proxy, anexia.
+// Each folder uses only the single files and the folders before it: assets, servers, proxy, anexia, stand_ins.
 mod anexia;
 mod assets;
 mod crypto;
 mod error;
 mod proxy;
 mod servers;
+mod stand_ins;
 mod sync;
 mod wait;
 
@@ -21,5 +22,7 @@ pub use servers::access::Access;
 pub use servers::control_plane::ControlPlane;
 pub use servers::crds::{Crds, conformance_dir};
 pub use servers::minio::Minio;
+pub use stand_ins::kubelet::Kubelet;
+pub use stand_ins::kubevirt::Kubevirt;
 pub use wait::eventually;
 pub use {k8s_openapi, kube, url};

@@ -60,11 +60,16 @@ pub(crate) struct Process {
 
 impl Process {
     pub(crate) fn start(name: &str, kubeconfig: &str, args: &str) -> Self {
+        Self::start_with(name, kubeconfig, args, &[])
+    }
+
+    pub(crate) fn start_with(name: &str, kubeconfig: &str, args: &str, variables: &[(&str, &str)]) -> Self {
         let (kubeconfig, log) = (file(kubeconfig), file(""));
         let mut command = example(name);
         command
             .args(args.split_whitespace())
             .env("KUBECONFIG", kubeconfig.path())
+            .envs(variables.iter().copied())
             .stdout(Stdio::null())
             .stderr(log.reopen().unwrap());
         Self { child: command.spawn().unwrap(), log, _kubeconfig: kubeconfig }

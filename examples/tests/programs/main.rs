@@ -6,3 +6,4 @@ mod fixture;
 mod kubevirt;
 mod operator;
 mod state;
+mod user_clusters;

@@ -7,6 +7,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::echo::without_script;
 use super::ids::TaskId;
 use super::replies::Task;
 
@@ -27,6 +28,8 @@ pub(super) struct Call {
     pub(super) body: Option<Value>,
     pub(super) repeat: Repeat,
     pub(super) reads_reply: bool,
+    /// The user data, in base64, that the Engine's answer might quote.
+    pub(super) script: Option<String>,
 }
 
 impl Call {
@@ -40,11 +43,13 @@ impl Call {
             body: None,
             repeat: Repeat::Always,
             reads_reply: true,
+            script: None,
         }
     }
 
     pub(super) fn write(self, method: Method, body: Option<Value>, repeat: Repeat) -> Self {
-        Self { method, body, repeat, ..self }
+        let script = body.as_ref().and_then(|body| body["script"].as_str()).map(String::from);
+        Self { method, body, repeat, script, ..self }
     }
 
     pub(super) fn ignoring_reply(self) -> Self {
@@ -73,8 +78,7 @@ impl Call {
 
     /// The Engine's text without the token and user data, which it might echo.
     pub(super) fn discreet(&self, text: &str, token: &SecretString) -> String {
-        let script = self.body.as_ref().and_then(|body| body["script"].as_str());
-        let secrets = [Some(token.expose_secret()), script].into_iter().flatten();
-        redact(text, secrets).chars().take(400).collect()
+        let start: String = redact(text, [token.expose_secret()]).chars().take(400).collect();
+        without_script(&start, self.script.as_deref())
     }
 }

@@ -17,8 +17,8 @@ use super::call::{Call, Repeat};
 use super::config::EngineConfig;
 use super::ids::{AddressId, LocationId, TaskId, VlanId, VmId};
 use super::replies::{
-    Address, DiskType, Location, PoolAddress, PowerState, PowerTask, Task, TaskState, Template, Vlan, VmInfo,
-    VmSummary,
+    Address, DiskType, HARMLESS_ERROR, Location, PoolAddress, PowerState, PowerTask, Task, TaskState,
+    Template, Vlan, VmInfo, VmSummary,
 };
 use super::requests::{PowerAction, ProvisionRequest, ReserveRequest};
 use super::templates;
@@ -26,6 +26,7 @@ use super::transport::{Transport, checked_token};
 
 const VSPHERE: &str = "api/vsphere/v1";
 const PROVISIONING: &str = "api/vsphere/v1/provisioning";
+const MOST_BARE_PAGES: u32 = 100;
 const IPAM: &str = "api/ipam/v1";
 
 /// Typed calls to the Engine under one token. Clones share their connections.
@@ -145,7 +146,19 @@ impl EngineClient {
 
     /// The disk types of a location.
     pub async fn disk_types(&self, location: &LocationId) -> Result<Vec<DiskType>> {
-        self.send(Call::get("list disk types", PROVISIONING, &["disk_type.json", location.as_str()])).await
+        let call = Call::get("list disk types", PROVISIONING, &["disk_type.json", location.as_str()])
+            .query("limit", "100");
+        let mut all: Vec<DiskType> = Vec::new();
+        // The pages are bare lists without a count, so the first that brings nothing new is the end.
+        for number in 1..=MOST_BARE_PAGES {
+            let mut page: Vec<DiskType> = self.send(call.clone().query("page", &number.to_string())).await?;
+            page.retain(|kind| !all.contains(kind));
+            if page.is_empty() {
+                break;
+            }
+            all.extend(page);
+        }
+        Ok(all)
     }
 
     /// The templates of a location. The Engine cannot page them, so at most 1,000 are returned.
@@ -180,11 +193,11 @@ impl EngineClient {
 
     /// Reserves addresses. An empty result means that the pool is full.
     ///
-    /// A client and its clones make one such call at a time, since two at once may get the same address.
+    /// A client and its clones make one such call at a time in each VLAN, since two at once may get the same address.
     pub async fn reserve_addresses(&self, request: &ReserveRequest) -> Result<Vec<PoolAddress>> {
         let call = Call::get("reserve an address", IPAM, &["address", "reserve", "ip", "count.json"]);
         let call = call.write(Method::POST, Some(request.body()?), Repeat::IfRefused);
-        let _turn = self.transport.reserving.lock().await;
+        let _turn = self.transport.turns.to_reserve_in(&request.vlan).await;
         Ok(self.send::<Page<PoolAddress>>(call).await?.data)
     }
 
@@ -211,14 +224,22 @@ impl EngineClient {
         let call = Call::get(format!("provision VM {}", request.hostname), PROVISIONING, &path);
         let call = call.write(Method::POST, Some(request.body()?), Repeat::Never);
         let reply: Task = self.send(call.clone()).await?;
-        if !reply.errors.is_empty() {
+        // With a task, the order stands whatever the errors say.
+        if reply.id.is_empty() && !reply.errors.is_empty() {
             let errors = call.discreet(&reply.errors.join("; "), &self.token);
             return Err(Error::invalid(format!(
                 "cannot provision VM {}: the Engine refused: {errors}",
                 request.hostname
             )));
         }
-        call.task_in(reply)
+        let task = call.task_in(reply)?;
+        self.transport.scripts.remember(&task, call.script.as_deref().unwrap_or_default());
+        Ok(task)
+    }
+
+    /// Fails while the Engine wants a long pause, and waits out a short one.
+    pub(crate) async fn sit_out_pause(&self) -> Result<()> {
+        self.transport.sit_out_pause(&self.token).await
     }
 
     /// Starts to delete a VM now, and returns the task that does it. A VM that is gone is `NotFound`.
@@ -240,10 +261,17 @@ impl EngineClient {
 
     /// The progress of a task that builds or deletes a VM.
     pub async fn task(&self, task: &TaskId) -> Result<Task> {
-        let call = Call::get(format!("read task {task}"), PROVISIONING, &["progress.json", task.as_str()]);
-        let mut task: Task = self.send(call.clone()).await?;
-        task.errors = task.errors.iter().map(|error| call.discreet(error, &self.token)).collect();
-        Ok(task)
+        let mut call =
+            Call::get(format!("read task {task}"), PROVISIONING, &["progress.json", task.as_str()]);
+        call.script = self.transport.scripts.of(task);
+        let mut reading: Task = self.send(call.clone()).await?;
+        for error in reading.errors.iter_mut().filter(|error| *error != HARMLESS_ERROR) {
+            *error = call.discreet(error, &self.token);
+        }
+        if reading.state() == TaskState::Done {
+            self.transport.scripts.forget(task);
+        }
+        Ok(reading)
     }
 
     /// Polls a task until it is done, and shows each reading to `on_progress`.
@@ -296,13 +324,23 @@ impl EngineClient {
     }
 
     /// Starts a change of a VM's power state. Anexia's own client calls this endpoint broken.
+    ///
+    /// A reply that has an `error` is [`ErrorKind::Failed`].
     pub async fn set_power(&self, vm: &VmId, action: PowerAction) -> Result<PowerTask> {
         let call = Call::get(
             format!("change the power of VM {vm}"),
             VSPHERE,
             &["powercontrol.json", vm.as_str(), action.segment()],
         );
-        self.send(call.write(Method::PUT, Some(json!({})), Repeat::IfRefused)).await
+        let call = call.write(Method::PUT, Some(json!({})), Repeat::IfRefused);
+        let task: PowerTask = self.send(call.clone()).await?;
+        if task.error.is_empty() {
+            return Ok(task);
+        }
+        Err(Error::new(
+            ErrorKind::Failed,
+            format!("cannot {}: {}", call.action, call.discreet(&task.error, &self.token)),
+        ))
     }
 
     /// The progress of a change of power state.

@@ -56,7 +56,9 @@ impl EngineConfig {
     }
 
     /// Sets the pause before the first repeat (500 ms), which doubles up to `longest` (30 s).
-    /// A `Retry-After` header takes its place, also up to `longest`.
+    ///
+    /// A `Retry-After` header takes its place, for all calls with that token. While more than `longest` of it is left,
+    /// calls fail at once, with the rest in their [`recovery`](kkp_core::Error::recovery).
     #[must_use]
     pub fn with_backoff(mut self, first: Duration, longest: Duration) -> Self {
         self.backoff = Backoff::new(first, longest);

@@ -5,12 +5,14 @@
 mod call;
 mod client;
 mod config;
+mod echo;
 mod ids;
 mod replies;
 mod requests;
 mod system;
 mod templates;
 mod transport;
+mod turns;
 
 pub use client::EngineClient;
 pub use config::EngineConfig;

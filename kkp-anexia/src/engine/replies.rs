@@ -8,6 +8,10 @@ use serde_json::Value;
 
 use super::ids::{AddressId, LocationId, PrefixId, TaskId, TemplateId, VlanId, VmId};
 
+/// The one error that does not fail a task.
+pub(super) const HARMLESS_ERROR: &str =
+    "The attempted operation cannot be performed in the current state (Powered on).";
+
 /// Gives each reply the derives and attributes that they all share.
 macro_rules! replies {
     ($($item:item)*) => {$(
@@ -281,9 +285,6 @@ impl Task {
     /// A status that the Engine gives decides. Without one, errors mean failure, and full progress with
     /// a VM means success.
     pub fn state(&self) -> TaskState {
-        // The one error that does not fail a task.
-        const HARMLESS: &str =
-            "The attempted operation cannot be performed in the current state (Powered on).";
         // The Engine writes the status as a number or as a string.
         let status = self.status.as_str().and_then(|text| text.parse().ok()).or(self.status.as_i64());
         match status {
@@ -291,7 +292,7 @@ impl Task {
             Some(2) => TaskState::Running,
             Some(-1) => TaskState::Failed,
             Some(3) => TaskState::Cancelled,
-            _ if !self.errors.is_empty() && self.errors != [HARMLESS] => TaskState::Failed,
+            _ if !self.errors.is_empty() && self.errors != [HARMLESS_ERROR] => TaskState::Failed,
             _ if self.progress >= 100 && !self.vm.is_empty() => TaskState::Done,
             _ => TaskState::Running,
         }

@@ -16,7 +16,7 @@ use super::transport::drop_nulls;
 #[derive(Clone, Debug)]
 pub struct ReserveRequest {
     location: LocationId,
-    vlan: VlanId,
+    pub(super) vlan: VlanId,
     count: u32,
     prefix: Option<PrefixId>,
     version: Option<IpVersion>,

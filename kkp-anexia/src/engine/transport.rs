@@ -15,8 +15,12 @@ use url::Url;
 
 use super::call::{Call, Repeat};
 use super::config::EngineConfig;
+use super::echo::Scripts;
 use super::system::System;
+use super::turns::Turns;
 
+/// An Engine that asks for a longer pause is more likely broken than busy.
+const LONGEST_PAUSE: Duration = Duration::from_secs(24 * 3600);
 const LIVE_ENGINE: &str = "https://engine.anexia-it.com";
 
 /// Whether an error proves that the Engine did nothing. After any other, it may have acted.
@@ -54,8 +58,8 @@ pub(crate) struct Transport {
     pub(crate) system: System,
     pub(super) base: Url,
     config: EngineConfig,
-    /// Held during a reservation: the Engine gives overlapping ones the same address.
-    pub(super) reserving: tokio::sync::Mutex<()>,
+    pub(super) turns: Turns,
+    pub(super) scripts: Scripts,
 }
 
 impl Transport {
@@ -71,28 +75,59 @@ impl Transport {
         let base = base.ok_or_else(|| {
             Error::invalid("the Engine's URL must be http or https, without a user, query or fragment")
         })?;
-        Ok(Self { system: System::new(&base)?, base, config, reserving: tokio::sync::Mutex::default() })
+        Ok(Self {
+            system: System::new(&base)?,
+            base,
+            config,
+            turns: Turns::default(),
+            scripts: Scripts::default(),
+        })
     }
 
     pub(super) async fn send(&self, call: &Call, token: &SecretString) -> Result<Value> {
+        self.repeat(call, token)
+            .await
+            .map_err(|error| error.with_context(format_args!("cannot {}", call.action)))
+    }
+
+    async fn repeat(&self, call: &Call, token: &SecretString) -> Result<Value> {
         let mut failures = 0;
         loop {
+            self.sit_out_pause(token).await?;
             let error = match within(self.config.timeout, self.attempt(call, token)).await.flatten() {
                 Ok(reply) => return Ok(reply),
                 Err(error) => error,
             };
-            match error.recovery() {
-                Recovery::Retry { after }
-                    if may_repeat(call.repeat, &error) && failures < self.config.retries =>
-                {
-                    let own_pause =
-                        self.config.backoff.delay_given(failures, self.system.random().unwrap_or_default());
-                    tokio::time::sleep(after.unwrap_or(own_pause)).await;
-                    failures += 1;
-                }
-                _ => return Err(error.with_context(format_args!("cannot {}", call.action))),
+            let Recovery::Retry { after } = error.recovery() else { return Err(error) };
+            let own_pause =
+                self.config.backoff.delay_given(failures, self.system.random().unwrap_or_default());
+            let pause = after.unwrap_or(own_pause);
+            if after.is_some() || error.http_status() == Some(429) {
+                self.turns.pause(token, pause);
             }
+            if !may_repeat(call.repeat, &error)
+                || failures >= self.config.retries
+                || pause > self.config.backoff.longest()
+            {
+                return Err(error);
+            }
+            tokio::time::sleep(pause).await;
+            failures += 1;
         }
+    }
+
+    /// Waits while the Engine wants no call with this token. A long pause is the caller's to wait for.
+    pub(super) async fn sit_out_pause(&self, token: &SecretString) -> Result<()> {
+        let left = self.turns.pause_left(token);
+        if left > self.config.backoff.longest() {
+            return Err(
+                Error::from_http_status(429, "the Engine has asked for a pause").with_retry_after(left)
+            );
+        }
+        if !left.is_zero() {
+            tokio::time::sleep(left).await;
+        }
+        Ok(())
     }
 
     fn url(&self, call: &Call) -> Result<Url> {
@@ -141,7 +176,7 @@ impl Transport {
             let reasons = reasons_in(&body.unwrap_or_default());
             let error = refusal(status, &call.discreet(&reasons, token));
             return Err(match asked_delay {
-                Some(delay) => error.with_retry_after(delay.min(self.config.backoff.longest())),
+                Some(delay) => error.with_retry_after(delay.min(LONGEST_PAUSE)),
                 None => error,
             });
         }

@@ -122,6 +122,8 @@ pub(super) fn judge_search(
 pub(super) fn terminal_unless_transient(error: Error, reason: TerminalReason) -> Error {
     match error.kind() {
         ErrorKind::Unavailable | ErrorKind::Conflict => error,
+        // Only Kubernetes gives a reason: the controller lacks a right, and nothing is wrong with the Machine.
+        ErrorKind::Denied if error.status_reason().is_some() => error,
         ErrorKind::Denied => error.with_terminal_reason(TerminalReason::InvalidConfiguration),
         _ => error.with_terminal_reason(reason),
     }

@@ -26,7 +26,7 @@ pub(super) struct Network {
     pub(super) prefixes: Vec<PrefixId>,
 }
 
-/// Collects the faults of all references, but gives up at one that a retry may cure.
+/// Collects the faults of all references, but gives up at one that is no fault of the spec.
 struct Resolving<'a> {
     resolver: &'a ConfigVarResolver,
     found: Violations,
@@ -58,7 +58,7 @@ impl Resolving<'_> {
                 }
                 Ok(Some(text.into()))
             }
-            Err(error) if error.kind() == ErrorKind::Unavailable => Err(error),
+            Err(error) if matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::Denied) => Err(error),
             Err(error) => {
                 self.found.invalid(format!("{PATH}.{key}"), error.to_string());
                 Ok(None)

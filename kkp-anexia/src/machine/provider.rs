@@ -7,7 +7,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use kkp_core::__private::api::within;
 use kkp_core::__private::error::being_deleted;
-use kkp_core::machine::{Instance, InstanceStatus, MachineContext, TerminalReason, UserData};
+use kkp_core::machine::{Instance, InstanceStatus, MachineContext, TerminalReason, UserCluster, UserData};
 use kkp_core::{Error, ErrorKind, Machine, MachineProvider, Progress, Recovery, Result};
 use kkp_credentials::config_var::ConfigVarResolver;
 use secrecy::ExposeSecret;
@@ -16,6 +16,7 @@ use super::decide::terminal_unless_transient;
 use super::order::Order;
 use super::status::attempt::RESERVATION;
 use super::status::store::StatusStore;
+use super::status::wire;
 use super::steps::pass::Pass;
 use crate::engine::{EngineClient, EngineConfig, Transport};
 use crate::spec::{self, PATH, subject};
@@ -56,6 +57,17 @@ impl AnexiaMachineProvider {
             grace: RESERVATION,
             poll_interval: Duration::from_secs(10),
         })
+    }
+
+    /// This provider for the Machines of a user cluster. Their references resolve in that cluster, and they fall back to
+    /// its Cluster's token, never to the process's. Connections, pauses and turns to reserve stay shared.
+    #[must_use]
+    pub fn for_user_cluster(&self, tenant: &UserCluster) -> Self {
+        let token =
+            tenant.credential(self.name(), "token").map(|token| (TOKEN_VARIABLE, token.expose_secret()));
+        let resolver =
+            ConfigVarResolver::new(tenant.client().clone()).with_environment(token.into_iter().collect());
+        Self { resolver, ..self.clone() }
     }
 
     /// Sets how long to search for the VM of an unclear provision call before making another, and
@@ -156,12 +168,18 @@ impl AnexiaMachineProvider {
         checked.await.map_err(|error| terminal_unless_transient(error, TerminalReason::InvalidConfiguration))
     }
 
-    async fn pass<'a>(&'a self, status: StatusStore<'a>, reason: TerminalReason) -> Result<Pass<'a>> {
+    async fn pass<'a>(
+        &'a self,
+        context: &'a MachineContext,
+        status: StatusStore<'a>,
+        reason: TerminalReason,
+    ) -> Result<Pass<'a>> {
         let engine = self
             .engine(&status.machine)
             .await
             .map_err(|error| terminal_unless_transient(error, TerminalReason::InvalidConfiguration))?;
         Ok(Pass {
+            context,
             status,
             engine,
             system: &self.transport.system,
@@ -187,7 +205,7 @@ impl MachineProvider for AnexiaMachineProvider {
         if status.record.is_blank() {
             return Ok(None);
         }
-        self.pass(status, TerminalReason::CreateError).await?.observe().await
+        self.pass(context, status, TerminalReason::CreateError).await?.observe().await
     }
 
     async fn create(
@@ -202,7 +220,7 @@ impl MachineProvider for AnexiaMachineProvider {
         }
         // For a new Machine, every fault of the spec is reported together with a missing token.
         let order = if status.record.is_blank() { Some(self.order(&status.machine).await?) } else { None };
-        let mut pass = self.pass(status, TerminalReason::CreateError).await?;
+        let mut pass = self.pass(context, status, TerminalReason::CreateError).await?;
         loop {
             match pass.observe().await? {
                 Some(instance) => return Ok(instance),
@@ -223,7 +241,27 @@ impl MachineProvider for AnexiaMachineProvider {
         if status.record.is_blank() {
             return Ok(Progress::Done(()));
         }
-        self.pass(status, TerminalReason::DeleteError).await?.clean_up().await
+        self.pass(context, status, TerminalReason::DeleteError).await?.clean_up().await
+    }
+
+    /// Only Machines that have yet to be ordered queue for their VLAN.
+    async fn failure_domain(&self, _context: &MachineContext, machine: &Machine) -> String {
+        if machine.metadata.deletion_timestamp.is_some() {
+            return "deletions".into();
+        }
+        let record = wire::read(&machine.status.provider_status, self.transport.system.now());
+        if record.is_ok_and(|record| !record.vm.is_empty() || !record.task.is_empty()) {
+            return String::new();
+        }
+        let (spec, _) = spec::parse(machine);
+        let vlans = spec.networks.iter().map(|network| {
+            let reference = network.vlan.secret_key_ref.as_ref().or(network.vlan.config_map_key_ref.as_ref());
+            reference.map_or_else(
+                || network.vlan.value.expose_secret().into(),
+                |to| format!("{}/{}", to.name, to.key),
+            )
+        });
+        format!("VLAN {}", vlans.collect::<Vec<_>>().join(", "))
     }
 }
 

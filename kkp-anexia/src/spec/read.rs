@@ -4,26 +4,17 @@ use std::net::IpAddr;
 
 use kkp_core::__private::error::Violations;
 use kkp_core::__private::model::to_json;
-use kkp_core::{Machine, Result};
+use kkp_core::{Machine, Result, ViolationKind};
+use kkp_credentials::__private::{Node, SHARED_KEYS, is_set};
 use kkp_credentials::config_var::ConfigVarString;
 use kube::ResourceExt;
 
-use super::node::{Node, is_set};
 use super::settings::{AnexiaSpec, DiskSpec, NetworkSpec, TemplateSpec};
 
 pub(crate) const PATH: &str = "spec.providerSpec.value.cloudProviderSpec";
 
-/// The keys of `spec.providerSpec.value`, which all providers share.
-const SHARED_KEYS: &[&str] = &[
-    "cloudProvider",
-    "cloudProviderSpec",
-    "operatingSystem",
-    "operatingSystemSpec",
-    "sshPublicKeys",
-    "network",
-    "overwriteCloudConfig",
-    "caPublicKey",
-];
+/// The keys that only Anexia's fork of machine-controller has.
+const FORK_KEYS: [&str; 4] = ["bandwidthLimit", "availability_zone", "diskPerformanceType", "name"];
 /// The keys of `cloudProviderSpec`, which are Anexia's own.
 const OWN_KEYS: &[&str] = &[
     "token",
@@ -85,6 +76,12 @@ pub(crate) fn parse(machine: &Machine) -> (AnexiaSpec, Violations) {
         dns_servers: dns_servers(&shared, found),
         ssh_public_keys: ssh_keys(&shared, found),
     };
+    for fault in &mut violations.0 {
+        let key = fault.path.rsplit('.').next().unwrap_or_default();
+        if fault.kind == ViolationKind::Unsupported && FORK_KEYS.contains(&key) {
+            fault.message = "is not a known key; only Anexia's fork of machine-controller has it".into();
+        }
+    }
     (spec, violations)
 }
 

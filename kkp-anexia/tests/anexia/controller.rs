@@ -112,7 +112,7 @@ async fn fifty_machines_are_built_side_by_side() {
 }
 
 #[tokio::test]
-async fn a_poll_costs_one_read_of_the_machine() {
+async fn a_poll_costs_no_read_of_the_machine() {
     let fleet = Fleet::start("polls", POLL).await;
     fleet.engine.set_timing(|timing| timing.task = Duration::from_secs(3600));
     let hold_poll = |skipped| {
@@ -122,12 +122,16 @@ async fn a_poll_costs_one_read_of_the_machine() {
     let first = hold_poll(0);
     fleet.add("polled", |_| ()).await;
     first.hit().await.unwrap();
+    // The watch catches up with the last write during the first polls.
+    let settled = hold_poll(10);
+    first.release();
+    settled.hit().await.unwrap();
     fleet.api_proxy.take_requests();
     let later = hold_poll(2);
-    first.release();
+    settled.release();
     later.hit().await.unwrap();
     let seen = fleet.api_proxy.take_requests();
-    assert_eq!((seen.count(Verb::Get), seen.writes().len()), (3, 0), "{seen:?}");
+    assert_eq!((seen.count(Verb::Get), seen.writes().len()), (0, 0), "{seen:?}");
 }
 
 #[tokio::test]

@@ -66,8 +66,8 @@ async fn only_safe_calls_are_repeated() {
     let (engine, client) = start().await;
     let (proxy, location) = (engine.proxy(), Sim::LOCATION.into());
     for fault in [
-        reply(429, ("retry-after", "1800"), ""),
-        reply(429, ("retry-after", "Fri, 01 Jan 2100 00:00:00 GMT"), ""),
+        reply(429, ("retry-after", "0"), ""),
+        reply(429, ("retry-after", "Thu, 01 Jan 2015 00:00:00 GMT"), ""),
         Fault::status(502),
         Fault::LoseReply,
     ] {

@@ -7,4 +7,6 @@ mod faults;
 mod fixture;
 mod leftovers;
 mod provider;
+mod queues;
+mod replies;
 mod spec;

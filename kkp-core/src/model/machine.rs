@@ -1,7 +1,7 @@
 //! machine-controller's `Machine` and its parts.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 crate::__model! {
     /// A node's VM (`cluster.k8s.io/v1alpha1`). Its CRD has no schema, and its status is no subresource.
@@ -59,7 +59,7 @@ crate::__model! {
         error_reason: String = "errorReason",
         /// The terminal error.
         error_message: String = "errorMessage",
-        /// The Node, once machine-controller has found it.
+        /// The Node, once it has been found.
         node_ref: Option<NodeRef> = "nodeRef",
     }
 
@@ -87,6 +87,21 @@ impl Machine {
         let mut machine = Self::named(name.into()).with_spec(spec);
         machine.metadata.namespace = Some(namespace.into());
         machine
+    }
+
+    /// Adds what machine-controller's webhook demands of a new Machine: the kubelet's version, and `spec.metadata`.
+    #[must_use]
+    pub fn with_kubelet_version(mut self, version: impl Into<String>) -> Self {
+        let name = self.metadata.name.clone();
+        self.spec.extra.insert("versions".into(), json!({"kubelet": version.into()}));
+        self.spec.extra.entry("metadata").or_insert_with(|| json!({"name": name}));
+        self
+    }
+
+    /// The name that its Node is to have: `spec.metadata.name`, or else its own.
+    pub fn node_name(&self) -> &str {
+        let in_spec = self.spec.extra.get("metadata").and_then(|metadata| metadata["name"].as_str());
+        in_spec.filter(|name| !name.is_empty()).or(self.metadata.name.as_deref()).unwrap_or_default()
     }
 
     /// The provider's name. As in Go, its key may be spelt in any case.

@@ -57,6 +57,8 @@ forward!(CloudProvider {
 forward!(MachineProvider {
     name() -> &str;
     metrics_labels(machine: &Machine) -> Result<BTreeMap<String, String>>;
+    replaces_shut_down_vms() -> bool;
+    forget(namespace: &str, machine: &str) -> ();
 } {
     default_spec(context: &MachineContext, machine: &mut Machine) -> Result<()>;
     validate(context: &MachineContext, machine: &Machine) -> Result<()>;
@@ -66,4 +68,5 @@ forward!(MachineProvider {
     cloud_config(context: &MachineContext, machine: &Machine) -> Result<Option<CloudConfig>>;
     migrate_uid(context: &MachineContext, machine: &Machine, new_uid: &str) -> Result<()>;
     record_metrics(context: &MachineContext, machines: &[Machine]) -> Result<()>;
+    failure_domain(context: &MachineContext, machine: &Machine) -> String;
 });

@@ -16,6 +16,8 @@ pub struct Instance {
     pub provider_id: String,
     /// Its addresses, sorted by type and then address.
     pub addresses: Vec<MachineAddress>,
+    /// Why it does not start, if the provider knows. A controller publishes that as a Warning event.
+    pub problem: Option<String>,
 }
 
 /// The state of an [`Instance`].
@@ -41,6 +43,7 @@ impl Instance {
             name: String::new(),
             provider_id: String::new(),
             addresses: Vec::new(),
+            problem: None,
         }
     }
 
@@ -62,6 +65,13 @@ impl Instance {
     #[must_use]
     pub fn with_provider_id(mut self, provider_id: impl Into<String>) -> Self {
         self.provider_id = provider_id.into();
+        self
+    }
+
+    /// Says why it does not start.
+    #[must_use]
+    pub fn with_problem(mut self, problem: impl Into<String>) -> Self {
+        self.problem = Some(problem.into());
         self
     }
 

@@ -7,11 +7,13 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use kube::Client;
 use secrecy::SecretString;
+use tokio::sync::{OwnedRwLockReadGuard, RwLock};
 
 use super::instance::Instance;
 use super::progress::Progress;
+use super::wakeups::WakeHandle;
 use crate::api::updater::{KubeUpdater, MachineUpdater, Updater};
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
 use crate::model::machine::Machine;
 
 /// Builds and deletes the VMs of Machines.
@@ -60,32 +62,91 @@ pub trait MachineProvider: Send + Sync {
         Ok(())
     }
 
-    /// Labels that describe the Machine in metrics, such as its size. By default there are none.
+    /// Labels that describe the Machine in the metric `kkp_machines`, such as its size. By default there are none.
     fn metrics_labels(&self, _machine: &Machine) -> Result<BTreeMap<String, String>> {
         Ok(BTreeMap::new())
     }
 
     /// Updates the provider's own metrics for these Machines. By default it has none.
+    ///
+    /// A controller that has metrics or manages Nodes calls it when its Machines change, and every minute.
     async fn record_metrics(&self, _context: &MachineContext, _machines: &[Machine]) -> Result<()> {
         Ok(())
     }
+
+    /// Names what the Machine's next pass may have to queue for, so that a hang there holds up no other Machine.
+    /// By default, all of a provider's Machines share one domain.
+    async fn failure_domain(&self, _context: &MachineContext, _machine: &Machine) -> String {
+        String::new()
+    }
+
+    /// Whether a VM that its cloud controller reports as shut down is deleted, to be built anew. By default it is not.
+    fn replaces_shut_down_vms(&self) -> bool {
+        false
+    }
+
+    /// Drops whatever is cached for a Machine that is gone, or no longer the caller's.
+    fn forget(&self, _namespace: &str, _machine: &str) {}
 }
 
 /// What a [`MachineProvider`] is given besides the Machine.
 #[derive(Clone)]
 pub struct MachineContext {
     updater: Arc<MachineUpdater>,
+    client: Option<Client>,
+    wake_handle: Option<WakeHandle>,
+    /// Each [`ShutdownHold`] reads it, and a controller that shuts down asks to write.
+    pub(crate) shutdown_gate: Arc<RwLock<()>>,
+}
+
+/// While it lives, a controller that shuts down does not drop the pass.
+#[derive(Debug)]
+#[must_use = "the hold ends when it is dropped"]
+pub struct ShutdownHold {
+    _reader: OwnedRwLockReadGuard<()>,
 }
 
 impl MachineContext {
     /// A context for Machines in the cluster of this client.
     pub fn new(client: Client) -> Self {
-        Self::detached(Arc::new(KubeUpdater::new(client)))
+        Self { client: Some(client.clone()), ..Self::detached(Arc::new(KubeUpdater::new(client))) }
     }
 
     /// A context for Machines that are kept elsewhere, such as in a [`MemoryUpdater`](crate::MemoryUpdater).
     pub fn detached(updater: Arc<dyn Updater<Machine>>) -> Self {
-        Self { updater }
+        Self { updater, client: None, wake_handle: None, shutdown_gate: Arc::default() }
+    }
+
+    /// Saves Machines through another updater.
+    #[must_use]
+    pub fn with_updater(mut self, updater: Arc<dyn Updater<Machine>>) -> Self {
+        self.updater = updater;
+        self
+    }
+
+    /// Lets providers watch their VMs, and ask for passes through this handle.
+    #[must_use]
+    pub fn with_wake_handle(mut self, handle: WakeHandle) -> Self {
+        self.wake_handle = Some(handle);
+        self
+    }
+
+    /// The way to ask for a later pass, if a controller is listening.
+    pub fn wake_handle(&self) -> Option<&WakeHandle> {
+        self.wake_handle.as_ref()
+    }
+
+    /// Take this before a call whose answer must not be lost, and keep it until that is saved. A controller that shuts
+    /// down waits up to 150 seconds for it. Once it has begun to, this fails with `Unavailable`.
+    pub fn hold_shutdown(&self) -> Result<ShutdownHold> {
+        let reader = self.shutdown_gate.clone().try_read_owned();
+        let refusal = |_| Error::new(ErrorKind::Unavailable, "the controller is shutting down");
+        Ok(ShutdownHold { _reader: reader.map_err(refusal)? })
+    }
+
+    /// The client of the cluster that holds the Machines, unless the context is [`detached`](Self::detached).
+    pub fn client(&self) -> Option<&Client> {
+        self.client.as_ref()
     }
 
     /// Reads and saves Machines.

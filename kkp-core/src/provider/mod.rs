@@ -6,4 +6,5 @@ pub(crate) mod instance;
 pub(crate) mod machine;
 pub(crate) mod progress;
 pub(crate) mod secret_versions;
+pub(crate) mod user_cluster;
 pub(crate) mod wakeups;

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use prometheus_client::collector::Collector;
-use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric};
+use prometheus_client::encoding::{DescriptorEncoder, EncodeLabelSet, EncodeMetric};
 use prometheus_client::metrics::MetricType;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -20,6 +20,8 @@ use super::measured::Measured;
 use crate::error::{ErrorKind, Result};
 use crate::sync::lock;
 
+/// How many Machines have each set of labels.
+pub(super) type MachineCounts = Mutex<BTreeMap<Vec<(String, String)>, u32>>;
 type Labels = Vec<(&'static str, String)>;
 
 /// The controllers' metrics. No label holds the name of an object that is reconciled, so their number is bounded.
@@ -29,6 +31,7 @@ type Labels = Vec<(&'static str, String)>;
 /// | `kkp_leader` | `lease`. It is 1 while this replica leads. Without an election, the label is empty |
 /// | `kkp_objects` | `controller`, `state` (`known`, `queued`, `waiting`, `failing`) |
 /// | `kkp_watch_last_contact_seconds` | `controller`, `watch`. A quiet watch is in contact every minute |
+/// | `kkp_machines` | `provider`, and that provider's [own](crate::MachineProvider::metrics_labels) |
 /// | `kkp_reconciles_total` | `controller`, `outcome` (`done`, `waiting`, `error`) |
 /// | `kkp_reconcile_duration_seconds` | `controller` |
 /// | `kkp_reconcile_errors_total` | `controller`, `class` (the [`ErrorKind`] in snake case) |
@@ -93,6 +96,13 @@ impl Metrics {
         lock(&self.gauges.0).elections.insert(lease, Arc::downgrade(is_leading));
     }
 
+    /// Shows a machine controller's counts for as long as they live.
+    pub(super) fn add_machines(&self, counts: &Arc<MachineCounts>) {
+        let mut sources = lock(&self.gauges.0);
+        sources.machines.retain(|counts| counts.strong_count() > 0);
+        sources.machines.push(Arc::downgrade(counts));
+    }
+
     pub(super) fn record_pass(&self, controller: &str, result: &Result<Next>, took: Duration) {
         let outcome = match result {
             Ok(Next::Waiting { .. }) => "waiting",
@@ -135,6 +145,7 @@ struct Gauges(Arc<Mutex<Sources>>);
 #[derive(Default)]
 struct Sources {
     controllers: Vec<Weak<dyn Measured>>,
+    machines: Vec<Weak<MachineCounts>>,
     /// Whether this replica leads, by Lease.
     elections: BTreeMap<String, Weak<AtomicBool>>,
 }
@@ -170,6 +181,13 @@ impl Collector for Gauges {
                 *seconds = seconds.max(watch.since_last_contact().as_secs_f64());
             }
         }
+        let mut machines = BTreeMap::<_, f64>::new();
+        for counts in sources.machines.iter().filter_map(Weak::upgrade) {
+            for (labels, count) in &*lock(&counts) {
+                *machines.entry(labels.clone()).or_default() += f64::from(*count);
+            }
+        }
+        encode_gauge(&mut encoder, "kkp_machines", "Machines that a controller serves", &machines)?;
         encode_gauge(&mut encoder, "kkp_leader", "Whether this replica leads", &leader)?;
         encode_gauge(&mut encoder, "kkp_objects", "Objects that a controller takes", &objects)?;
         encode_gauge(
@@ -181,11 +199,11 @@ impl Collector for Gauges {
     }
 }
 
-fn encode_gauge(
+fn encode_gauge<L: EncodeLabelSet>(
     encoder: &mut DescriptorEncoder,
     name: &str,
     help: &str,
-    series: &BTreeMap<Labels, f64>,
+    series: &BTreeMap<L, f64>,
 ) -> fmt::Result {
     let mut family = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
     series

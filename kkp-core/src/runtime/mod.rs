@@ -22,8 +22,10 @@ mod machine;
 mod measured;
 #[cfg(feature = "metrics")]
 mod metrics;
+mod node;
 mod readiness;
 mod shutdown;
+mod user_clusters;
 
 pub use cloud::CloudController;
 pub use controller::builder::Controller;
@@ -32,10 +34,13 @@ pub use controller::dependency::Dependency;
 pub use controller::options::ControllerOptions;
 pub use controller::reconciler::{Next, Pass, Reconciler};
 pub use leader::LeaderElection;
-pub use machine::{DeletionHook, MachineController, UserDataSource};
+pub use machine::{DeletionHook, MachineController, OsmUserData, UserDataSource};
 #[cfg(feature = "metrics")]
 pub use metrics::Metrics;
+pub use node::drain::Drain;
+pub use node::options::NodeOptions;
 #[cfg(feature = "metrics")]
 pub use prometheus_client;
 pub use readiness::Readiness;
 pub use shutdown::Shutdown;
+pub use user_clusters::UserClusterController;

@@ -47,6 +47,15 @@ pub fn is_label_value(text: &str) -> bool {
     text.is_empty() || is_label(&text.to_ascii_lowercase().replace(['.', '_'], "-"))
 }
 
+/// The known name that a mistyped one is at most two edits away from, ignoring case.
+pub fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let name = name.to_lowercase();
+    let is_near_in_length = |known: &&str| known.len().abs_diff(name.len()) <= 2;
+    let with_distance = |known: &'a str| (strsim::osa_distance(&known.to_lowercase(), &name), known);
+    let (edits, nearest) = known.into_iter().filter(is_near_in_length).map(with_distance).min()?;
+    (edits <= 2).then_some(nearest)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -6,6 +6,7 @@ mod ensure;
 mod kubeconfig;
 mod leader;
 mod models;
+mod nodes;
 mod parsers;
 mod runtime;
 mod transport;

@@ -33,7 +33,7 @@ pub(super) async fn guard(context: &CloudContext, cluster: &Cluster, place: &Pla
     let known_record = Place::recorded(cluster);
     let mut is_first = false;
     let mut is_written = false;
-    let add = |live: &mut Cluster| {
+    let mut add = |live: &mut Cluster| {
         // A stale view must not replace a record that it does not know of.
         is_written = live.metadata.deletion_timestamp.is_none()
             && Place::recorded(live) == known_record
@@ -44,7 +44,18 @@ pub(super) async fn guard(context: &CloudContext, cluster: &Cluster, place: &Pla
             place.write_to(live);
         }
     };
-    let cluster = context.updater().update(cluster, add).await?;
+    let mut guarded = cluster.clone();
+    add(&mut guarded);
+    // A Cluster that came from the server needs no second read, since the write is conditional.
+    let cluster = match &cluster.metadata.resource_version {
+        Some(_) => match context.updater().save(cluster, &guarded).await {
+            Err(error) if error.kind() == ErrorKind::Conflict => {
+                context.updater().update(cluster, add).await?
+            }
+            outcome => outcome?,
+        },
+        None => context.updater().update(cluster, add).await?,
+    };
     refuse_deleted(&cluster)?;
     if !is_guarded_in(&cluster, place) {
         let message = format!("the annotation {RECORD} of Cluster {} has changed", cluster.name_any());

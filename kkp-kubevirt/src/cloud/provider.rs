@@ -35,6 +35,7 @@ use crate::desired::objects::InfraObjects;
 use crate::infra::action::missing_crd_warnings;
 use crate::infra::client::InfraClient;
 use crate::infra::clients::{Infra, InfraClients};
+use crate::infra::users::Users;
 use crate::spec::read::{cloud_block, datacenter_block, shared_namespace};
 use crate::spec::{defaulting, validation};
 
@@ -61,6 +62,7 @@ use crate::spec::{defaulting, validation};
 pub struct KubevirtProvider {
     credentials: CredentialResolver,
     pub(crate) clients: Arc<InfraClients>,
+    users: Users,
     settings: Settings,
     disputes: Disputes,
     turns: Turns,
@@ -73,6 +75,7 @@ impl KubevirtProvider {
         Self {
             credentials: credentials.into(),
             clients: InfraClients::new(KubeconfigLoader::untrusted(), DEFAULT_TIMEOUT),
+            users: Users::default(),
             settings: Settings::default(),
             disputes: Disputes::default(),
             turns: Turns::default(),
@@ -205,7 +208,7 @@ impl KubevirtProvider {
         let infra = self.connect(cluster).await?;
         let guarded = finalizer::guard(context, cluster, &desired.placement.place).await?;
         let watches = context.wake_handle().map(|handle| {
-            self.clients.watch(
+            self.users.watch(
                 Wakeup::of(cluster),
                 &infra,
                 handle,
@@ -213,7 +216,7 @@ impl KubevirtProvider {
             )
         });
         if watches.is_none() {
-            self.clients.keep(Wakeup::of(cluster), &infra);
+            self.users.keep(Wakeup::of(cluster), &infra);
         }
         let start = Start::choose(watches.as_deref(), guarded.is_first);
 
@@ -239,7 +242,7 @@ impl KubevirtProvider {
     async fn kubeconfig(&self, cluster: &Cluster) -> Result<SecretString> {
         cloud_block(cluster)?;
         let kubeconfig = KubevirtCredentials::try_from(self.credentials.resolve(cluster).await?)?.kubeconfig;
-        self.clients.forget_if_rotated(&Wakeup::of(cluster), &kubeconfig);
+        self.users.forget_if_rotated(&Wakeup::of(cluster), &kubeconfig);
         Ok(kubeconfig)
     }
 
@@ -258,7 +261,7 @@ impl KubevirtProvider {
     /// Credentials that are gone must not stay in use, but the watches outlive a seed that is briefly down.
     fn forget_unless_passing(&self, cluster: &Cluster, error: &Error) {
         if error.kind() != kkp_core::ErrorKind::Unavailable {
-            self.clients.forget(&Wakeup::of(cluster));
+            self.users.forget(&Wakeup::of(cluster));
         }
     }
 
@@ -309,7 +312,7 @@ impl KubevirtProvider {
         report.push(match namespace_step(context.datacenter(), cluster)? {
             NamespaceStep::Delete(namespace) => {
                 let infra = self.connect(cluster).await?;
-                self.clients.keep(Wakeup::of(cluster), &infra);
+                self.users.keep(Wakeup::of(cluster), &infra);
                 // A controller comes back, and has better uses for its worker meanwhile.
                 let patience = context.wake_handle().map_or(self.clients.timeout, |_| Duration::ZERO);
                 ready!(delete_namespace(&infra.client, &namespace, patience).await?)
@@ -389,7 +392,7 @@ impl CloudProvider for KubevirtProvider {
     }
 
     fn forget(&self, cluster: &str) {
-        self.clients.forget(&Wakeup::new(None, cluster));
+        self.users.forget(&Wakeup::new(None, cluster));
     }
 }
 

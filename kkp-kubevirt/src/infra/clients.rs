@@ -5,43 +5,36 @@ use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use kkp_core::__private::sync::lock;
+use kkp_core::Result;
 use kkp_core::kubeconfig::{Connection, KubeconfigLoader};
-use kkp_core::{Result, WakeHandle, Wakeup};
 use secrecy::{ExposeSecret, SecretString};
 use sha2::{Digest, Sha256};
 
 use super::client::InfraClient;
-use super::watches::{Interest, Subscription, Watches};
+use super::watches::Watches;
 
 type Fingerprint = [u8; 32];
 
-fn fingerprint(kubeconfig: &SecretString) -> Fingerprint {
+pub(super) fn fingerprint(kubeconfig: &SecretString) -> Fingerprint {
     Sha256::digest(kubeconfig.expose_secret()).into()
 }
 
 /// An infra cluster, as one kubeconfig may see it.
 pub(crate) struct Infra {
     pub(crate) client: InfraClient,
-    watches: Arc<Watches>,
-    fingerprint: Fingerprint,
-}
-
-/// What is kept for one Cluster or Machine.
-struct User {
-    infra: Arc<Infra>,
-    subscription: Option<Arc<Subscription>>,
+    pub(super) watches: Arc<Watches>,
+    pub(super) fingerprint: Fingerprint,
 }
 
 pub(crate) struct InfraClients {
     pub(crate) loader: KubeconfigLoader,
     pub(crate) timeout: Duration,
     by_kubeconfig: Mutex<HashMap<Fingerprint, Weak<Infra>>>,
-    users: Mutex<HashMap<Wakeup, User>>,
 }
 
 impl InfraClients {
     pub(crate) fn new(loader: KubeconfigLoader, timeout: Duration) -> Arc<Self> {
-        Arc::new(Self { loader, timeout, by_kubeconfig: Mutex::default(), users: Mutex::default() })
+        Arc::new(Self { loader, timeout, by_kubeconfig: Mutex::default() })
     }
 
     pub(crate) fn load(&self, kubeconfig: &SecretString) -> Result<Connection> {
@@ -65,42 +58,6 @@ impl InfraClients {
         let infra = Arc::new(Infra { watches: Watches::new(client.client().clone()), client, fingerprint });
         by_kubeconfig.insert(fingerprint, Arc::downgrade(&infra));
         Ok(infra)
-    }
-
-    /// Keeps the client open for `user`, and watches nothing for it.
-    pub(crate) fn keep(&self, user: Wakeup, infra: &Arc<Infra>) {
-        lock(&self.users).insert(user, User { infra: infra.clone(), subscription: None });
-    }
-
-    /// Keeps the client open for `user`, and wakes it when something of interest changes.
-    pub(crate) fn watch(
-        &self,
-        user: Wakeup,
-        infra: &Arc<Infra>,
-        handle: &WakeHandle,
-        interests: Vec<Interest>,
-    ) -> Arc<Subscription> {
-        let mut users = lock(&self.users);
-        let known = users.get(&user).filter(|known| Arc::ptr_eq(&known.infra, infra));
-        if let Some(subscription) = known.and_then(|known| known.subscription.as_ref())
-            && subscription.is_for(handle, &interests)
-        {
-            return subscription.clone();
-        }
-        let subscription = infra.watches.subscribe(&user, handle.clone(), interests);
-        users.insert(user, User { infra: infra.clone(), subscription: Some(subscription.clone()) });
-        subscription
-    }
-
-    pub(crate) fn forget(&self, user: &Wakeup) {
-        lock(&self.users).remove(user);
-    }
-
-    pub(crate) fn forget_if_rotated(&self, user: &Wakeup, kubeconfig: &SecretString) {
-        let mut users = lock(&self.users);
-        if users.get(user).is_some_and(|kept| kept.infra.fingerprint != fingerprint(kubeconfig)) {
-            users.remove(user);
-        }
     }
 
     pub(crate) fn len(&self) -> usize {

@@ -100,8 +100,8 @@ impl Feed {
         self.content.was_missed.store(true, Ordering::SeqCst);
     }
 
-    /// Waits up to `patience` for a feed that is starting.
-    pub(super) async fn read(&self, namespace: &str, patience: Duration) -> Cached {
+    /// The object of this name, or all in the namespace. It waits up to `patience` for a feed that is starting.
+    pub(super) async fn read(&self, namespace: &str, name: Option<&str>, patience: Duration) -> Cached {
         let mut standing = self.content.standing.subscribe();
         if within(patience, standing.wait_for(Option::is_some)).await.is_err() {
             self.go_ahead_without();
@@ -109,7 +109,9 @@ impl Feed {
         match self.standing() {
             Some(Standing::Working) => {
                 let objects = lock(&self.content.objects);
-                let in_namespace = objects.get(namespace).into_iter().flat_map(BTreeMap::values);
+                let is_wanted = |(own, _): &(&String, _)| name.is_none_or(|name| *own == name);
+                let in_namespace =
+                    objects.get(namespace).into_iter().flatten().filter(is_wanted).map(|(_, json)| json);
                 Cached::Objects(in_namespace.filter_map(|json| serde_json::from_str(json).ok()).collect())
             }
             Some(Standing::KindMissing) => Cached::KindMissing,

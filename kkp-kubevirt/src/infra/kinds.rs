@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::core::v1::{Namespace, Secret, ServiceAccount};
 use k8s_openapi::api::rbac::v1::{Role, RoleBinding};
-use kube::api::ApiResource;
+use kube::api::{ApiResource, GroupVersionKind};
 use serde_json::{Value, json};
 
 use crate::desired::objects::{ACCOUNT_NAME, CSI_NAME, TOKEN_TYPE};
@@ -24,6 +24,8 @@ pub(crate) enum Kind {
     Preference,
     VmiPreset,
     Volume,
+    Vm,
+    Vmi,
 }
 
 impl Kind {
@@ -39,6 +41,10 @@ impl Kind {
             Self::Preference => ApiResource::erase::<VirtualMachinePreference>(&()),
             Self::VmiPreset => ApiResource::erase::<VirtualMachineInstancePreset>(&()),
             Self::Volume => ApiResource::erase::<DataVolume>(&()),
+            Self::Vm => ApiResource::from_gvk(&GroupVersionKind::gvk("kubevirt.io", "v1", "VirtualMachine")),
+            Self::Vmi => {
+                ApiResource::from_gvk(&GroupVersionKind::gvk("kubevirt.io", "v1", "VirtualMachineInstance"))
+            }
         }
     }
 
@@ -83,8 +89,10 @@ impl Kind {
             Self::Token => (&["creationTimestamp", "deletionTimestamp", "labels", "annotations"], &["type"]),
             Self::Policy | Self::VmiPreset => (&["labels", "annotations"], &["spec"]),
             Self::Instancetype | Self::Preference | Self::Volume => (&[], &["spec"]),
+            Self::Vm => (&["uid", "creationTimestamp", "deletionTimestamp", "labels"], &[]),
+            Self::Vmi => (&["uid", "deletionTimestamp", "ownerReferences"], &[]),
         };
-        let token = (self == Self::Token).then(|| object["data"]["token"].clone());
+        let parts = self.nested_parts(&object);
         object.as_object_mut()?.retain(|key, _| kept.contains(&key.as_str()));
         let is_kept = |key: &str| ["name", "namespace"].contains(&key) || kept_metadata.contains(&key);
         metadata.as_object_mut()?.retain(|key, _| is_kept(key));
@@ -92,10 +100,28 @@ impl Kind {
             annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
         }
         object["metadata"] = metadata;
-        if let Some(token) = token {
-            object["data"] = json!({"token": token});
-        }
+        object.as_object_mut()?.extend(parts.as_object().cloned().unwrap_or_default());
         Some(object)
+    }
+
+    /// What is kept of fields that are not kept whole. A VM's template can hold its user data.
+    fn nested_parts(self, object: &Value) -> Value {
+        let status = &object["status"];
+        match self {
+            Self::Token => json!({"data": {"token": object["data"]["token"]}}),
+            Self::Vm => {
+                let volumes = object["spec"]["template"]["spec"]["volumes"].as_array().into_iter().flatten();
+                let secrets = volumes
+                    .map(|volume| &volume["cloudInitNoCloud"]["secretRef"])
+                    .filter(|secret| secret.is_object());
+                let volumes: Vec<_> =
+                    secrets.map(|secret| json!({"cloudInitNoCloud": {"secretRef": secret}})).collect();
+                let spec = json!({"template": {"spec": {"volumes": volumes}}});
+                json!({"spec": spec, "status": {"printableStatus": status["printableStatus"]}})
+            }
+            Self::Vmi => json!({"status": {"phase": status["phase"], "interfaces": status["interfaces"]}}),
+            _ => Value::Null,
+        }
     }
 }
 

@@ -5,4 +5,5 @@ pub(crate) mod client;
 pub(crate) mod clients;
 pub(crate) mod feed;
 pub(crate) mod kinds;
+pub(crate) mod users;
 pub(crate) mod watches;

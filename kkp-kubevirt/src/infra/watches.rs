@@ -183,8 +183,13 @@ impl Subscription {
     }
 
     pub(crate) async fn read(&self, kind: Kind, namespace: &str) -> Cached {
+        let name = self
+            .interests
+            .iter()
+            .find(|interest| interest.kind == kind)
+            .and_then(|interest| interest.name.as_deref());
         match self.watches.feed(kind, namespace) {
-            Some(feed) => feed.read(namespace, START_PATIENCE).await,
+            Some(feed) => feed.read(namespace, name, START_PATIENCE).await,
             None => Cached::Unknown,
         }
     }

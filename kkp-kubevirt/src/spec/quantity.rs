@@ -1,7 +1,7 @@
 //! Kubernetes' quantities, such as `10Gi`.
 
 /// The approximate value of a quantity.
-pub(super) fn bytes(quantity: &str) -> Option<f64> {
+pub(crate) fn bytes(quantity: &str) -> Option<f64> {
     let quantity = quantity.strip_prefix('+').unwrap_or(quantity);
     let number_end = quantity.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(quantity.len());
     let (number, suffix) = quantity.split_at(number_end);

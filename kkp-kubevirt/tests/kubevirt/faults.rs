@@ -57,7 +57,7 @@ async fn a_failed_reconcile_converges_on_the_next_pass() {
     // A trial of the token that came too early has been repeated.
     let mut cases = Case::all(&clean);
     cases.retain(|case| case.index < 15);
-    assert_eq!(cases.len(), 38);
+    assert_eq!(cases.len(), 36);
     let check = async |case: Case| {
         let f = Fixture::new(&case.name("r")).await;
         case.arm(&f);

@@ -5,6 +5,8 @@ mod clean_up;
 mod faults;
 mod fixture;
 mod input;
+mod machine_spec;
+mod machines;
 mod places;
 mod policies;
 mod reconcile;

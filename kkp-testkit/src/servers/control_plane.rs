@@ -21,7 +21,7 @@ use crate::error::{Context, Error, Result};
 
 /// A real etcd, kube-apiserver and kube-controller-manager, with RBAC on.
 ///
-/// The controller manager runs the namespace, service-account, token and garbage-collection controllers.
+/// The controller manager runs the namespace, service-account, token, garbage-collection and disruption controllers.
 ///
 /// ```no_run
 /// use kkp_testkit::{ControlPlane, Crds};
@@ -52,7 +52,12 @@ impl ControlPlane {
     /// Starts a control plane of its own, in about five seconds. It has no CRDs until
     /// [`install`](Self::install).
     pub async fn start() -> Result<Self> {
-        retry_on_port_conflict(Self::launch).await
+        Self::start_with_flags(&[]).await
+    }
+
+    /// Like [`start`](Self::start), with further flags for kube-apiserver, such as `--max-requests-inflight=10`.
+    pub async fn start_with_flags(api_server_flags: &[&str]) -> Result<Self> {
+        retry_on_port_conflict(|| Self::launch(api_server_flags)).await
     }
 
     /// The one control plane that this process's tests share, with all current CRDs installed.
@@ -60,13 +65,13 @@ impl ControlPlane {
         static SHARED: OnceCell<ControlPlane> = OnceCell::const_new();
         let start = async || {
             let plane = Self::start().await?;
-            plane.install(&[Crds::Kkp, Crds::Kubevirt, Crds::Machine, Crds::Kops]).await?;
+            plane.install(&[Crds::Kkp, Crds::Kubevirt, Crds::KubevirtVm, Crds::Machine, Crds::Kops]).await?;
             Ok(plane)
         };
         SHARED.get_or_try_init(start).await
     }
 
-    async fn launch() -> Result<Self> {
+    async fn launch(further_flags: &[&str]) -> Result<Self> {
         let etcd_binary = ETCD.binary("etcd").await?;
         let api_binary = KUBERNETES.binary("kube-apiserver").await?;
         let manager_binary = KUBERNETES.binary("kube-controller-manager").await?;
@@ -85,7 +90,8 @@ impl ControlPlane {
 
         let etcd = Server::spawn(&etcd_binary, &etcd_flags(&etcd_url, &peer_url), &[], &dir)?;
         let etcd = etcd.logged("ready to serve client requests").await?;
-        let api_flags = api_server_flags(&etcd_url, port);
+        let mut api_flags = api_server_flags(&etcd_url, port);
+        api_flags.extend(further_flags.iter().map(ToString::to_string));
         let mut plane = Self {
             manager: None,
             api_server: None,
@@ -106,7 +112,7 @@ impl ControlPlane {
         let manager_flags = flags(
             "--kubeconfig=kubeconfig --leader-elect=false --secure-port=0 --root-ca-file=ca.crt \
              --service-account-private-key-file=sa.key --kube-api-qps=1000 --kube-api-burst=1000 \
-             --controllers=namespace,serviceaccount,serviceaccount-token,garbagecollector",
+             --controllers=namespace,serviceaccount,serviceaccount-token,garbagecollector,disruption",
         );
         let accounts = Api::<ServiceAccount>::namespaced(self.client()?, "default");
         let manager = Server::spawn(binary, &manager_flags, &[], &self.dir)?;

@@ -24,10 +24,12 @@ pub enum Crds {
     Kkp2022,
     /// KubeVirt's instancetypes, preferences and presets, and CDI's DataVolume.
     Kubevirt,
-    /// machine-controller's Machine.
+    /// machine-controller's Machine, MachineSet and MachineDeployment.
     Machine,
     /// kOps' Cluster, InstanceGroup, Keyset and SSHCredential.
     Kops,
+    /// KubeVirt's VirtualMachine and VirtualMachineInstance, and CDI's StorageProfile.
+    KubevirtVm,
 }
 
 /// The folder of third-party CRDs and samples that `KKP_CONFORMANCE_DIR` names, if any.
@@ -60,6 +62,10 @@ fn definition(group: &str, version: &str, kind: &str, scope: &str, subresources:
     })
 }
 
+fn storage_profile() -> Value {
+    definition("cdi.kubevirt.io", "v1beta1", "StorageProfile", "Cluster", &json!({}))
+}
+
 impl Crds {
     fn bundled(self) -> Vec<Value> {
         let plain = |group, version, kind| definition(group, version, kind, "Namespaced", &json!({}));
@@ -74,8 +80,24 @@ impl Crds {
                 plain("kubevirt.io", "v1", "VirtualMachineInstancePreset"),
                 plain("instancetype.kubevirt.io", "v1beta1", "VirtualMachineInstancetype"),
                 plain("instancetype.kubevirt.io", "v1beta1", "VirtualMachinePreference"),
+                definition(
+                    "instancetype.kubevirt.io",
+                    "v1beta1",
+                    "VirtualMachineClusterInstancetype",
+                    "Cluster",
+                    &json!({}),
+                ),
             ],
-            Self::Machine => vec![plain("cluster.k8s.io", "v1alpha1", "Machine")],
+            Self::KubevirtVm => vec![
+                definition("kubevirt.io", "v1", "VirtualMachine", "Namespaced", &status),
+                plain("kubevirt.io", "v1", "VirtualMachineInstance"),
+                storage_profile(),
+            ],
+            Self::Machine => vec![
+                plain("cluster.k8s.io", "v1alpha1", "Machine"),
+                definition("cluster.k8s.io", "v1alpha1", "MachineSet", "Namespaced", &status),
+                definition("cluster.k8s.io", "v1alpha1", "MachineDeployment", "Namespaced", &status),
+            ],
             Self::Kops => ["Cluster", "InstanceGroup", "Keyset", "SSHCredential"]
                 .map(|kind| plain("kops.k8s.io", "v1alpha2", kind))
                 .into(),
@@ -89,9 +111,11 @@ impl Crds {
             Self::Kubevirt => "kubevirt",
             Self::Machine => "machine",
             Self::Kops => "kops",
+            Self::KubevirtVm => "kubevirt-vm",
         });
         let action = format!("read the CRDs in {}", dir.display());
-        let mut found = Vec::new();
+        // The conformance folder has no manifest of this one.
+        let mut found = Vec::from_iter((self == Self::KubevirtVm).then(storage_profile));
         for entry in fs::read_dir(&dir).to(&action)? {
             let path = entry.to(&action)?.path();
             if path.extension().is_some_and(|extension| extension == "yaml") {

@@ -3,4 +3,4 @@
 pub(super) mod attempt;
 pub(super) mod record;
 pub(super) mod store;
-mod wire;
+pub(super) mod wire;

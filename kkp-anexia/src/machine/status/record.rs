@@ -12,6 +12,8 @@ use crate::engine::{AddressId, TaskId, VmId};
 const TIME_TO_BUILD: Duration = Duration::from_secs(300);
 /// How many failed tasks stay on record for VMs that they may have left unnamed.
 const MOST_UNNAMED_LEFTOVERS: usize = 8;
+/// How many calls with an unclear outcome stay on record. Each has had a grace period of its own.
+const MOST_UNCLEAR_ATTEMPTS: usize = 16;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Record {
@@ -110,6 +112,19 @@ impl Record {
             let expires = asked_at.checked_add(RESERVATION).unwrap_or(asked_at);
             *held = Some(Reservation { ip, binding: Binding::Unbound, expires });
         }
+    }
+
+    /// Records the intent to provision. Each earlier attempt has been searched for in vain, and the oldest make room.
+    pub(crate) fn begin(&mut self, attempt: &Attempt) {
+        let unclear = self.attempts.iter().filter(|earlier| !earlier.failed).count();
+        let mut surplus = (unclear + 1).saturating_sub(MOST_UNCLEAR_ATTEMPTS);
+        while surplus > 0
+            && let Some(oldest) = self.attempts.iter().position(|earlier| !earlier.failed)
+        {
+            self.attempts.remove(oldest);
+            surplus -= 1;
+        }
+        self.attempts.push(attempt.clone());
     }
 
     /// Takes an attempt off the record as the one that counts. Other reservations are left to lapse.

@@ -106,7 +106,7 @@ impl Address {
 }
 
 /// The record in a stored status. The error says what is unreadable.
-pub(super) fn read(stored: &Value, now: Timestamp) -> Result<Record, String> {
+pub(crate) fn read(stored: &Value, now: Timestamp) -> Result<Record, String> {
     let status = Status::parse(stored)?;
     let provisioned = status.condition(PROVISIONED);
     let mut record = Record {

@@ -34,6 +34,8 @@ impl Pass<'_> {
         let addresses = self.reserve_all(order).await?;
         let request = order.request(&addresses, user_data, self.system).await?;
         let attempt = self.new_attempt(order, &addresses)?;
+        self.engine.sit_out_pause().await?;
+        let _hold = self.context.hold_shutdown()?;
         self.save_intent(&attempt).await?;
         match self.engine.provision(&request).await.map_err(|error| order.discreet(error)) {
             Ok(task) => {
@@ -117,7 +119,7 @@ impl Pass<'_> {
     async fn save_intent(&mut self, attempt: &Attempt) -> Result<()> {
         let message = format!("The provision call has no known outcome yet. {}", self.search_notice(attempt));
         let intent = |record: &mut Record| {
-            record.attempts.push(attempt.clone());
+            record.begin(attempt);
             record.set_phase(Phase::Provisioning, &message);
         };
         let saved = self.status.save_decision(intent).await;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use kkp_core::__private::error::found;
-use kkp_core::machine::TerminalReason;
+use kkp_core::machine::{MachineContext, TerminalReason};
 use kkp_core::{Error, Result};
 use kkp_credentials::config_var::ConfigVarResolver;
 
@@ -13,6 +13,7 @@ use crate::machine::status::attempt::Attempt;
 use crate::machine::status::store::StatusStore;
 
 pub(crate) struct Pass<'a> {
+    pub(crate) context: &'a MachineContext,
     pub(crate) status: StatusStore<'a>,
     pub(crate) engine: EngineClient,
     pub(crate) system: &'a System,

@@ -73,6 +73,7 @@ pub struct Controller<R: Reconciler> {
     name: String,
     event_source: String,
     publishes_waits: bool,
+    has_core_events: bool,
     api: Api<R::Object>,
     kind: ObjectReference,
     config: Config,
@@ -110,6 +111,7 @@ impl<R: Reconciler> Controller<R> {
             event_source: name.clone(),
             name,
             publishes_waits: true,
+            has_core_events: false,
             api,
             kind,
             config: Config::default(),
@@ -143,6 +145,12 @@ impl<R: Reconciler> Controller<R> {
     /// Whether a pass that waits publishes an event (on). Turn it off where waiting is the rule.
     pub fn with_waiting_events(mut self, enabled: bool) -> Self {
         self.publishes_waits = enabled;
+        self
+    }
+
+    /// Whether to write events to the core group instead of `events.k8s.io` (off), for rights that cover only that.
+    pub fn with_core_events(mut self, enabled: bool) -> Self {
+        self.has_core_events = enabled;
         self
     }
 
@@ -287,7 +295,7 @@ impl<R: Reconciler> Controller<R> {
             lookups: Workers::new(self.options.workers),
             workers: Workers::new(self.options.workers),
             domains: Domains::new(self.options.workers),
-            events: Events::new(client, self.event_source),
+            events: Events::new(client, self.event_source, self.has_core_events),
             publishes_waits: self.publishes_waits,
             watches: self.watches,
             queue: Arc::default(),

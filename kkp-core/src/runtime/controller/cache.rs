@@ -59,6 +59,19 @@ impl<V> Cache<V> {
             .find_map(|(key, summary)| look(key.namespace(), key.name(), summary))
     }
 
+    /// The summaries that `is_wanted` accepts.
+    pub fn filter(&self, mut is_wanted: impl FnMut(&V) -> bool) -> Vec<V>
+    where
+        V: Clone,
+    {
+        lock(&self.feeds)
+            .values()
+            .flat_map(HashMap::values)
+            .filter(|summary| is_wanted(summary))
+            .cloned()
+            .collect()
+    }
+
     pub(super) fn feed(&self) -> Feed<V> {
         let mut feeds = lock(&self.feeds);
         let number = feeds.last_key_value().map_or(0, |(last, _)| last + 1);

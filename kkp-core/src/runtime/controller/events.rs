@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::ObjectReference;
+use k8s_openapi::api::core::v1::{Event as CoreEvent, ObjectReference};
 use k8s_openapi::api::events::v1::Event;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, Time};
 use k8s_openapi::jiff::Timestamp;
-use kube::api::{ObjectMeta, PostParams};
+use kube::api::{ApiResource, DynamicObject, PostParams};
 use kube::{Api, Client};
+use serde_json::json;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
@@ -24,6 +25,7 @@ const PAUSE: Duration = Duration::from_secs(30);
 pub(super) struct Events {
     client: Client,
     source: String,
+    is_core: bool,
     pauses: Mutex<Pauses>,
 }
 
@@ -34,9 +36,9 @@ struct Pauses {
 }
 
 impl Events {
-    pub(super) fn new(client: Client, source: String) -> Self {
+    pub(super) fn new(client: Client, source: String, is_core: bool) -> Self {
         let now = Instant::now();
-        Self { client, source, pauses: Mutex::new(Pauses { all_until: now, throttled_until: now }) }
+        Self { client, source, is_core, pauses: Mutex::new(Pauses { all_until: now, throttled_until: now }) }
     }
 
     /// Tells whether the note is dealt with; if not, a later pass may try again. A failure is only logged:
@@ -53,8 +55,9 @@ impl Events {
             }
             pauses.throttled_until = now + PAUSE;
         }
-        let api = Api::namespaced(self.client.clone(), regarding.namespace.as_deref().unwrap_or("default"));
-        let event = self.event(regarding, note);
+        let (resource, event) = self.event(regarding, note);
+        let namespace = regarding.namespace.as_deref().unwrap_or("default");
+        let api = Api::namespaced_with(self.client.clone(), namespace, &resource);
         let Err(error) =
             call_within(TIMEOUT, "publish an event", api.create(&PostParams::default(), &event)).await
         else {
@@ -70,7 +73,7 @@ impl Events {
         false
     }
 
-    fn event(&self, regarding: &ObjectReference, note: &Note) -> Event {
+    fn event(&self, regarding: &ObjectReference, note: &Note) -> (ApiResource, DynamicObject) {
         let now = Timestamp::now();
         let name = regarding.name.as_deref().unwrap_or_default();
         let stem = name[..name.floor_char_boundary(200)].trim_end_matches(['.', '-']).replace(':', "-");
@@ -79,20 +82,30 @@ impl Events {
             Note::Failure(text) | Note::Throttled(text) => ("Warning", "ReconcilingError", text),
             Note::Warning(warning) => ("Warning", warning.reason, &warning.message),
         };
-        Event {
-            metadata: ObjectMeta {
-                name: Some(format!("{stem}.{:x}", now.as_nanosecond())),
-                ..ObjectMeta::default()
-            },
-            event_time: Some(MicroTime(now)),
-            type_: Some(kind.into()),
-            reason: Some(reason.into()),
-            action: Some("Reconciling".into()),
-            note: Some(clipped_note(text).into()),
-            regarding: Some(regarding.clone()),
-            reporting_controller: Some(self.source.clone()),
-            reporting_instance: Some(self.source.clone()),
-            ..Event::default()
-        }
+        let (resource, mut content) = if self.is_core {
+            let content = json!({
+                "involvedObject": regarding,
+                "message": clipped_note(text),
+                "source": {"component": self.source},
+                "firstTimestamp": Time(now),
+                "lastTimestamp": Time(now),
+                "count": 1,
+            });
+            (ApiResource::erase::<CoreEvent>(&()), content)
+        } else {
+            let content = json!({
+                "regarding": regarding,
+                "note": clipped_note(text),
+                "eventTime": MicroTime(now),
+                "action": "Reconciling",
+                "reportingController": self.source,
+                "reportingInstance": self.source,
+            });
+            (ApiResource::erase::<Event>(&()), content)
+        };
+        content["type"] = kind.into();
+        content["reason"] = reason.into();
+        let event = DynamicObject::new(&format!("{stem}.{:x}", now.as_nanosecond()), &resource).data(content);
+        (resource, event)
     }
 }

@@ -17,10 +17,10 @@ pub struct ControllerOptions {
     worker_name: String,
     pub(super) workers: usize,
     backoff: Backoff,
-    pub(super) shutdown_grace: Duration,
+    pub(crate) shutdown_grace: Duration,
     pub(super) readiness: Readiness,
     #[cfg(feature = "metrics")]
-    pub(super) metrics: Option<Metrics>,
+    pub(crate) metrics: Option<Metrics>,
 }
 
 impl Default for ControllerOptions {

@@ -12,6 +12,15 @@ use crate::provider::progress::Progress;
 pub trait UserDataSource: Send + Sync {
     /// The user data for this Machine. It is asked for just before each attempt to create the VM.
     async fn user_data(&self, context: &MachineContext, machine: &Machine) -> Result<UserData>;
+
+    /// What a controller calls. Implement it too if the user data may not be there yet, which is no error.
+    async fn user_data_or_wait(
+        &self,
+        context: &MachineContext,
+        machine: &Machine,
+    ) -> Result<Progress<UserData>> {
+        self.user_data(context, machine).await.map(Progress::Done)
+    }
 }
 
 #[async_trait]
@@ -21,9 +30,9 @@ impl UserDataSource for UserData {
     }
 }
 
-/// Can hold a Machine's deletion, for instance until its Node is drained.
+/// Can hold a Machine's deletion, for instance until its data is copied away.
 #[async_trait]
 pub trait DeletionHook: Send + Sync {
-    /// Runs before every clean-up pass. While it waits or fails, the VM is left alone.
+    /// Runs before every clean-up pass, after any drain. While it waits or fails, the VM is left alone.
     async fn before_delete(&self, context: &MachineContext, machine: &Machine) -> Result<Progress>;
 }

@@ -1,42 +1,56 @@
-//! Spares a provider the read that its controller has just made.
+//! Spares a pass the reads of a Machine whose latest version it has.
 
-use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
-use kube::ResourceExt;
 
 use crate::api::updater::{KubeUpdater, Updater};
 use crate::error::Result;
 use crate::model::machine::Machine;
+use crate::provider::wakeups::Wakeup;
 use crate::sync::lock;
 
-/// Answers the first read with a Machine that came from the server a moment ago. That is as good as a
-/// second request, whose answer could be overtaken just the same: only a conditional write can tell.
+/// Answers its first read with the latest version that the pass knows. That is as good as a request, whose answer
+/// could be overtaken just the same: only a conditional write can tell.
 pub(super) struct JustRead {
     server: KubeUpdater,
-    unused: Mutex<Option<Machine>>,
+    latest: Arc<Mutex<Machine>>,
+    is_used: AtomicBool,
 }
 
 impl JustRead {
-    pub(super) fn new(server: KubeUpdater, machine: &Machine) -> Self {
-        Self { server, unused: Mutex::new(Some(machine.clone())) }
+    pub(super) fn new(server: KubeUpdater, latest: Arc<Mutex<Machine>>) -> Self {
+        Self { server, latest, is_used: AtomicBool::new(false) }
+    }
+
+    /// Asks the server even for its first read.
+    pub(super) fn asking(self) -> Self {
+        Self { is_used: AtomicBool::new(true), ..self }
+    }
+
+    fn note(&self, machine: &Machine) {
+        let mut latest = lock(&self.latest);
+        if latest.metadata.uid == machine.metadata.uid {
+            latest.clone_from(machine);
+        }
     }
 }
 
 #[async_trait]
 impl Updater<Machine> for JustRead {
     async fn read(&self, machine: &Machine) -> Result<Machine> {
-        let unused = lock(&self.unused).take();
-        match unused.filter(|known| {
-            (known.namespace(), known.name_any()) == (machine.namespace(), machine.name_any())
-        }) {
-            Some(known) => Ok(known),
-            None => self.server.read(machine).await,
+        if !self.is_used.swap(true, Ordering::Relaxed) {
+            let latest = lock(&self.latest);
+            if Wakeup::of(&*latest) == Wakeup::of(machine) {
+                return Ok(latest.clone());
+            }
         }
+        self.server.read(machine).await.inspect(|live| self.note(live))
     }
 
     async fn save(&self, before: &Machine, after: &Machine) -> Result<Machine> {
-        lock(&self.unused).take();
-        self.server.save(before, after).await
+        self.is_used.store(true, Ordering::Relaxed);
+        self.server.save(before, after).await.inspect(|saved| self.note(saved))
     }
 }

@@ -1,152 +1,73 @@
-//! One pass of the machine controller over a Machine.
+//! Which Machines the machine controller takes, and how a pass over one begins and ends.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
-use std::time::Duration;
+use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
-use k8s_openapi::api::core::v1::Node;
-use kube::api::{DeleteParams, ListParams};
-use kube::{Api, Client, ResourceExt};
+use kube::ResourceExt;
 
-use super::hooks::{DeletionHook, UserDataSource};
-use super::just_read::JustRead;
-use crate::api::request::call;
-use crate::api::updater::KubeUpdater;
-use crate::error::{Error, ErrorKind, Result, TerminalReason, found};
-use crate::model::finalizers;
+use super::memory::Memory;
+use super::pass::MachinePass;
+use super::settings::Settings;
+use crate::api::report::Warning;
+use crate::error::{Error, Result, found};
 use crate::model::machine::Machine;
-use crate::provider::instance::{Instance, InstanceStatus};
-use crate::provider::machine::{MachineContext, MachineProvider};
-use crate::provider::progress::Progress;
-use crate::runtime::{Next, Pass, Reconciler};
-use crate::syntax::names;
+use crate::provider::machine::MachineContext;
+use crate::provider::wakeups::Wakeup;
+use crate::runtime::node::linker::{Linker, node_of};
+use crate::runtime::{Cache, Dependency, Next, Pass, Reconciler};
 use crate::syntax::size::clipped_note;
 
-pub(super) const CONTROLLER_LABEL: &str = "machine.k8s.io/controller";
 const INITIALIZERS: &str = "machine-controller.kubermatic.io/initializers";
-const VM_FINALIZER: &str = "machine-delete-finalizer";
-/// Only the Go controller adds this one.
-const NODE_FINALIZER: &str = "machine-node-delete-finalizer";
-const NODE_OWNER_LABEL: &str = "machine-controller/owned-by";
-/// How often a running VM is looked at, to replace one that was deleted elsewhere.
-const RESYNC: Duration = Duration::from_secs(600);
 
 pub(super) struct MachineReconciler {
-    pub(super) client: Client,
+    pub(super) settings: Settings,
     pub(super) context: MachineContext,
-    pub(super) name: String,
-    pub(super) user_data: Arc<dyn UserDataSource>,
-    pub(super) providers: BTreeMap<String, Arc<dyn MachineProvider>>,
-    pub(super) hook: Option<Arc<dyn DeletionHook>>,
-    pub(super) poll_interval: Duration,
+    pub(super) linker: Option<Linker>,
+    pub(super) fleet: Cache<Arc<Machine>>,
+    pub(super) memory: Arc<Memory>,
+}
+
+fn version(machine: &Machine) -> Option<u64> {
+    machine.metadata.resource_version.as_ref()?.parse().ok()
 }
 
 impl MachineReconciler {
-    fn waiting(&self, on: impl Into<String>) -> Next {
-        Next::Waiting { on: on.into(), check_after: self.poll_interval }
-    }
-
-    /// The context for one call that follows the reading of this Machine at once.
-    fn context_knowing(&self, machine: &Machine) -> MachineContext {
-        let server = KubeUpdater::new(self.client.clone());
-        MachineContext::detached(Arc::new(JustRead::new(server, machine)))
-    }
-
-    async fn edit(&self, machine: &Machine, change: impl FnMut(&mut Machine) + Send) -> Result<()> {
-        found(self.context.updater().update(machine, change).await).map(drop)
-    }
-
-    async fn build(&self, provider: &dyn MachineProvider, machine: &Machine) -> Result<Next> {
-        let mut guarded = machine.clone();
-        finalizers::add(&mut guarded, VM_FINALIZER);
-        let machine = &self.context.updater().save(machine, &guarded).await?;
-        let instance = match provider.get(&self.context_knowing(machine), machine).await? {
-            Some(instance) => instance,
-            None => self.create(provider, machine).await?,
-        };
-        let exists = !matches!(instance.status, InstanceStatus::Creating | InstanceStatus::Deleting);
-        let has_error = !machine.status.error_reason.is_empty() || !machine.status.error_message.is_empty();
-        if machine.status.addresses != instance.addresses || (exists && has_error) {
-            self.edit(machine, |live| {
-                live.status.addresses.clone_from(&instance.addresses);
-                if exists {
-                    live.status.error_reason.clear();
-                    live.status.error_message.clear();
-                }
-            })
-            .await?;
+    /// The server is asked only if the cache lags behind the last pass. Every write is conditional.
+    async fn latest(&self, cached: &Machine) -> Result<Option<Machine>> {
+        let known = self.memory.with(Wakeup::of(cached), |notes| notes.version);
+        if version(cached).is_some() && version(cached) >= known {
+            return Ok(Some(cached.clone()));
         }
-        Ok(match instance.status {
-            InstanceStatus::Running if !instance.addresses.is_empty() => {
-                Next::After(RESYNC.max(self.poll_interval))
-            }
-            _ if exists => self.waiting("the VM to run and show an address"),
-            _ => self.waiting("the provider to finish with the VM"),
-        })
+        Ok(found(self.context.updater().refresh(cached).await)?.filter(|live| self.takes(live)))
     }
+}
 
-    async fn create(&self, provider: &dyn MachineProvider, machine: &Machine) -> Result<Instance> {
-        match provider.validate(&self.context, machine).await {
-            Err(error) if error.kind() == ErrorKind::Invalid && error.terminal_reason().is_none() => {
-                return Err(error.with_terminal_reason(TerminalReason::InvalidConfiguration));
-            }
-            outcome => outcome?,
+impl MachinePass<'_> {
+    async fn run(&self) -> Result<Next> {
+        if self.machine().metadata.deletion_timestamp.is_some() {
+            return Ok(self.delete().await?.map(|()| Next::Idle).into());
         }
-        let user_data = self.user_data.user_data(&self.context, machine).await?;
-        provider.create(&self.context, machine, &user_data).await
+        let is_confirmed = self.guard().await?;
+        if let Some(linker) = self.linker {
+            return Box::pin(self.live_with_node(linker, is_confirmed)).await;
+        }
+        let next = self.ensure_vm(is_confirmed).await?.map(|instance| {
+            self.warn_of_changed_spec();
+            self.next_for(&instance)
+        });
+        Ok(next.into())
     }
 
-    async fn record_terminal_error(&self, machine: &Machine, error: &Error) {
+    async fn record_terminal_error(&self, error: &Error) {
         let Some(reason) = error.terminal_reason() else { return };
         let message = format!("{error:#}");
         let record = |live: &mut Machine| {
-            if live.has_writable_status() {
-                live.status.error_reason = reason.to_string();
-                live.status.error_message = clipped_note(&message).into();
-            }
+            live.status.error_reason = reason.to_string();
+            live.status.error_message = clipped_note(&message).into();
         };
-        if let Err(unsaved) = self.edit(machine, record).await {
+        if let Err(unsaved) = self.edit_status(record).await {
             tracing::warn!("{unsaved:#}");
         }
-    }
-
-    async fn delete(&self, provider: &dyn MachineProvider, machine: &Machine) -> Result<Next> {
-        if finalizers::has(machine, VM_FINALIZER) {
-            if let Some(hook) = &self.hook
-                && let Progress::Waiting { on, check_after } =
-                    hook.before_delete(&self.context, machine).await?
-            {
-                return Ok(Next::Waiting { on, check_after });
-            }
-            // Being done writes nothing that could conflict, so clean-up reads for itself.
-            if let Progress::Waiting { on, .. } = provider.clean_up(&self.context, machine).await? {
-                return Ok(self.waiting(on));
-            }
-            self.edit(machine, |live| finalizers::remove(live, VM_FINALIZER)).await?;
-        }
-        if finalizers::has(machine, NODE_FINALIZER) {
-            self.delete_nodes(machine).await?;
-            self.edit(machine, |live| finalizers::remove(live, NODE_FINALIZER)).await?;
-        }
-        Ok(Next::Idle)
-    }
-
-    async fn delete_nodes(&self, machine: &Machine) -> Result<()> {
-        let api = Api::<Node>::all(self.client.clone());
-        let nodes = if let Some(node) =
-            machine.status.node_ref.as_ref().filter(|node| names::is_subdomain(&node.name))
-        {
-            vec![node.name.clone()]
-        } else {
-            let owned = ListParams::default()
-                .labels(&format!("{NODE_OWNER_LABEL}={}", machine.uid().unwrap_or_default()));
-            call("list Nodes", api.list_metadata(&owned)).await?.iter().map(ResourceExt::name_any).collect()
-        };
-        for node in nodes {
-            found(call(format!("delete Node {node}"), api.delete(&node, &DeleteParams::default())).await)?;
-        }
-        Ok(())
     }
 }
 
@@ -154,29 +75,72 @@ impl MachineReconciler {
 impl Reconciler for MachineReconciler {
     type Object = Machine;
 
+    /// Without a name, a Machine of another provider is not known to be meant for this controller.
     fn takes(&self, machine: &Machine) -> bool {
-        machine.labels().get(CONTROLLER_LABEL).map_or("", String::as_str) == self.name
+        let settings = &self.settings;
+        settings.is_named_by(machine)
             && machine.annotations().get(INITIALIZERS).is_none_or(String::is_empty)
-            && self.providers.contains_key(machine.cloud_provider())
+            && (!settings.name.is_empty() || settings.providers.contains_key(machine.cloud_provider()))
     }
 
     fn needs_pass(&self, old: &Machine, new: &Machine) -> bool {
+        let has_lost_link = old.status.node_ref.is_some() && new.status.node_ref.is_none();
         old.spec != new.spec
             || old.annotations() != new.annotations()
             || old.metadata.deletion_timestamp != new.metadata.deletion_timestamp
+            || (has_lost_link && self.linker.is_some())
     }
 
-    async fn reconcile(&self, cached: &Machine, _pass: &Pass) -> Result<Next> {
-        let live = found(self.context.updater().refresh(cached).await)?.filter(|live| self.takes(live));
-        let Some(machine) = live else { return Ok(Next::Idle) };
-        let Some(provider) = self.providers.get(machine.cloud_provider()) else { return Ok(Next::Idle) };
-        let result = match machine.metadata.deletion_timestamp {
-            Some(_) => self.delete(&**provider, &machine).await,
-            None => self.build(&**provider, &machine).await,
+    fn dependencies(&self, machine: &Machine) -> Vec<Dependency> {
+        Vec::from_iter(self.linker.as_ref().and(machine.metadata.uid.as_deref()).map(node_of))
+    }
+
+    async fn failure_domain(&self, machine: &Machine) -> String {
+        let Some(provider) = self.settings.providers.get(machine.cloud_provider()) else {
+            return String::new();
         };
+        format!("{} {}", provider.name(), provider.failure_domain(&self.context, machine).await)
+            .trim_end()
+            .into()
+    }
+
+    async fn reconcile(&self, cached: &Machine, pass: &Pass) -> Result<Next> {
+        let Some(machine) = self.latest(cached).await? else { return Ok(Next::Idle) };
+        let Some(provider) = self.settings.providers.get(machine.cloud_provider()) else {
+            let known: Vec<_> = self.settings.providers.keys().map(String::as_str).collect();
+            let asked = machine.cloud_provider();
+            let message = format!("this controller has no provider {asked:?}, only: {}", known.join(", "));
+            pass.warn(Warning::new("UnknownProvider", message));
+            return Ok(Next::Idle);
+        };
+        let pass = MachinePass {
+            settings: &self.settings,
+            provider: &**provider,
+            linker: self.linker.as_ref(),
+            fleet: &self.fleet,
+            base_context: &self.context,
+            memory: &self.memory,
+            pass,
+            latest: Arc::new(Mutex::new(machine)),
+        };
+        let result = Box::pin(pass.run()).await;
         if let Err(error) = &result {
-            self.record_terminal_error(&machine, error).await;
+            pass.record_terminal_error(error).await;
         }
+        // A write that failed may have landed, so the next pass asks the server.
+        let known = if result.is_ok() { version(&pass.machine()) } else { Some(u64::MAX) };
+        pass.notes(|notes| notes.version = known);
         result
+    }
+
+    fn forget(&self, namespace: Option<&str>, name: &str) {
+        let machine = Wakeup::new(namespace, name);
+        self.memory.forget(&machine);
+        if let Some(linker) = &self.linker {
+            linker.stop_awaiting(&machine);
+        }
+        for provider in self.settings.providers.values() {
+            provider.forget(namespace.unwrap_or_default(), name);
+        }
     }
 }

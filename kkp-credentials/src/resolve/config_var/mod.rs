@@ -12,6 +12,7 @@
 //! # Ok(()) }
 //! ```
 
+pub(crate) mod reader;
 mod resolver;
 mod setting;
 mod wire;

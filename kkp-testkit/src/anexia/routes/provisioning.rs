@@ -12,7 +12,7 @@ use crate::anexia::world::{Fate, IpFamily, World};
 pub(super) fn answer(world: &mut World, method: &str, path: &[&str], query: &Query, body: &Value) -> Reply {
     match (method, path) {
         ("GET", ["location.json"]) => Ok(locations(query)),
-        ("GET", ["disk_type.json", LOCATION]) => Ok(disk_types()),
+        ("GET", ["disk_type.json", LOCATION]) => Ok(disk_types(query)),
         ("GET", ["templates.json", LOCATION, "templates"]) => Ok(templates()),
         ("GET", ["ips.json", LOCATION, VLAN]) => Ok(free_addresses(world, query)),
         ("POST", ["vm.json", LOCATION, "templates", template]) => provision(world, template, body),
@@ -36,8 +36,10 @@ fn locations(query: &Query) -> Value {
     page(if is_wanted { vec![site] } else { Vec::new() }, query)
 }
 
-fn disk_types() -> Value {
-    json!([{"id": "ENT2", "storage_type": "SSD", "bandwidth": 300, "iops": 900, "latency": null}])
+/// A page of them, as a bare list.
+fn disk_types(query: &Query) -> Value {
+    let kind = |id| json!({"id": id, "storage_type": "SSD", "bandwidth": 300, "iops": 900, "latency": null});
+    page(vec![kind("ENT2")], query)["data"].take()
 }
 
 fn templates() -> Value {

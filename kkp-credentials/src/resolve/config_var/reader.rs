@@ -1,41 +1,59 @@
 //! Walks a Machine's JSON as Go reads it, and notes each fault with its path.
 //!
 //! A value of the wrong type reads as its default, so that one pass finds every fault.
+#![allow(
+    missing_docs,
+    missing_debug_implementations,
+    reason = "it is no part of the API, and may hold credentials"
+)]
 
 use kkp_core::__private::error::Violations;
 use kkp_core::__private::model::member;
-use kkp_credentials::config_var::ConfigVarString;
+use kkp_core::__private::syntax::names::nearest;
 use secrecy::ExposeSecret;
 use serde::Deserialize;
 use serde_json::Value;
 
-/// The keys that only Anexia's fork of machine-controller has.
-const FORK_KEYS: [&str; 4] = ["bandwidthLimit", "availability_zone", "diskPerformanceType", "name"];
+use super::setting::ConfigVarString;
+
+/// The keys of `spec.providerSpec.value`, which all providers share.
+pub const SHARED_KEYS: &[&str] = &[
+    "cloudProvider",
+    "cloudProviderSpec",
+    "operatingSystem",
+    "operatingSystemSpec",
+    "sshPublicKeys",
+    "network",
+    "overwriteCloudConfig",
+    "caPublicKey",
+];
 
 /// A place in the Machine.
-pub(super) struct Node<'a> {
-    pub(super) value: &'a Value,
-    pub(super) path: String,
+pub struct Node<'a> {
+    pub value: &'a Value,
+    pub path: String,
 }
 
 impl<'a> Node<'a> {
-    pub(super) fn root(value: &'a Value) -> Self {
+    pub fn root(value: &'a Value) -> Self {
         Self { value, path: "spec.providerSpec.value".into() }
     }
 
-    pub(super) fn at(&self, key: &str) -> Self {
+    #[must_use]
+    pub fn at(&self, key: &str) -> Self {
         Self { value: member(self.value, key), path: format!("{}.{key}", self.path) }
     }
 
     /// Notes a fault if the value is set and does not fit.
-    pub(super) fn expect(&self, fits: bool, expected: &str, found: &mut Violations) {
+    pub fn expect(&self, fits: bool, expected: &str, found: &mut Violations) {
         if !fits && !self.value.is_null() {
             found.invalid(&self.path, format!("must be {expected}"));
         }
     }
 
     /// Refuses an object's other keys, as today's machine-controller does.
-    pub(super) fn with_only_keys(self, known: &[&str], found: &mut Violations) -> Self {
+    #[must_use]
+    pub fn with_only_keys(self, known: &[&str], found: &mut Violations) -> Self {
         self.expect(self.value.is_object(), "an object", found);
         for key in self.value.as_object().into_iter().flat_map(|fields| fields.keys()) {
             if !known.iter().any(|known| known.to_lowercase() == key.to_lowercase()) {
@@ -46,18 +64,18 @@ impl<'a> Node<'a> {
         self
     }
 
-    pub(super) fn items(&self, found: &mut Violations) -> Vec<Self> {
+    pub fn items(&self, found: &mut Violations) -> Vec<Self> {
         self.expect(self.value.is_array(), "a list", found);
         let items = self.value.as_array().into_iter().flatten().enumerate();
         items.map(|(index, value)| Self { value, path: format!("{}[{index}]", self.path) }).collect()
     }
 
-    pub(super) fn text(&self, found: &mut Violations) -> &'a str {
+    pub fn text(&self, found: &mut Violations) -> &'a str {
         self.expect(self.value.is_string(), "a string", found);
         self.value.as_str().unwrap_or_default()
     }
 
-    pub(super) fn size(&self, found: &mut Violations) -> u32 {
+    pub fn size(&self, found: &mut Violations) -> u32 {
         let size = u32::deserialize(self.value).unwrap_or_default();
         if found.require(&self.path, !self.value.is_null()) {
             self.expect(size > 0, "a whole number above zero", found);
@@ -65,13 +83,13 @@ impl<'a> Node<'a> {
         size
     }
 
-    pub(super) fn var(&self, found: &mut Violations) -> ConfigVarString {
+    pub fn var(&self, found: &mut Violations) -> ConfigVarString {
         ConfigVarString::deserialize(self.value)
             .map_err(|error| found.invalid(&self.path, error.to_string()))
             .unwrap_or_default()
     }
 
-    pub(super) fn required_var(&self, found: &mut Violations) -> ConfigVarString {
+    pub fn required_var(&self, found: &mut Violations) -> ConfigVarString {
         let faults_before = found.0.len();
         let var = self.var(found);
         // A malformed value has its fault already, and is not missing as well.
@@ -81,19 +99,15 @@ impl<'a> Node<'a> {
     }
 }
 
-pub(crate) fn is_set(var: &ConfigVarString) -> bool {
+pub fn is_set(var: &ConfigVarString) -> bool {
     !var.value.expose_secret().is_empty() || var.secret_key_ref.is_some() || var.config_map_key_ref.is_some()
 }
 
 /// What to tell the author of an unknown key.
 fn hint(key: &str, known: &[&str]) -> String {
-    if FORK_KEYS.contains(&key) {
-        return "only Anexia's fork of machine-controller has it".into();
-    }
-    let distance = |known: &str| strsim::osa_distance(&known.to_lowercase(), &key.to_lowercase());
-    match known.iter().map(|known| (distance(known), known)).min() {
-        Some((edits, nearest)) if edits <= 2 => format!("did you mean {nearest}?"),
-        _ => format!("the keys here are {}", known.join(", ")),
+    match nearest(key, known.iter().copied()) {
+        Some(nearest) => format!("did you mean {nearest}?"),
+        None => format!("the keys here are {}", known.join(", ")),
     }
 }
 
@@ -106,7 +120,6 @@ mod tests {
         for (key, expected) in [
             ("memroy", "did you mean memory?"),
             ("CPU", "did you mean cpus?"),
-            ("bandwidthLimit", "only Anexia's fork of machine-controller has it"),
             ("colour", "the keys here are cpus, memory"),
         ] {
             assert_eq!(hint(key, &["cpus", "memory"]), expected);

@@ -1,0 +1,7 @@
+//! One machine controller for each user cluster of a seed.
+
+mod controller;
+mod reconciler;
+mod slot;
+
+pub use controller::UserClusterController;
