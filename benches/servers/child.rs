@@ -14,7 +14,7 @@ use kkp_core::runtime::{
 use kkp_credentials::CredentialsController;
 use kkp_credentials::config_var::ConfigVarResolver;
 use kkp_kubevirt::{KubevirtMachineProvider, KubevirtProvider};
-use kkp_state::{Clientset, Selector, VfsContext};
+use kkp_state::{Clientset, DeleteOptions, Manifest, Selector, VfsContext};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::Command;
 
@@ -31,12 +31,11 @@ impl Child {
     }
 
     /// Waits until it prints that it has got there.
-    pub(crate) async fn arrival(&mut self) -> Result<()> {
+    pub(crate) async fn arrival(&mut self) -> Result<String> {
         BufReader::new(self.0.stdout.as_mut().context("no pipe")?)
             .lines()
             .next_line()
             .await?
-            .map(drop)
             .context("the child has ended")
     }
 
@@ -68,6 +67,16 @@ pub(crate) async fn play(role: &str) -> Result<()> {
                 .await?
                 .into_complete()?;
             println!("{}", clusters.len());
+            pending::<()>().await;
+        }
+        "delete" => {
+            let store = Clientset::open(&target, &VfsContext::from_env()).await?;
+            store.delete_cluster(&store.plan_delete("c0.example.com", &DeleteOptions::new()).await?).await?;
+            println!("deleted");
+            pending::<()>().await;
+        }
+        "parse" => {
+            println!("{}", Manifest::from_file(&target, &VfsContext::new()).is_ok());
             pending::<()>().await;
         }
         "credentials" => CredentialsController::new(client().await?).run(pending()).await?,

@@ -17,6 +17,7 @@ mod machines;
 mod measure;
 mod nodes;
 mod state;
+mod state_writes;
 
 use anyhow::Result;
 
@@ -30,6 +31,9 @@ async fn main() -> Result<()> {
     let mut comparisons = Vec::new();
     if is_wanted("state") {
         comparisons.extend(Box::pin(state::run()).await?);
+    }
+    if is_wanted("state_writes") {
+        Box::pin(state_writes::run()).await?;
     }
     if is_wanted("kubevirt") {
         comparisons.extend(Box::pin(kubevirt::run()).await?);

@@ -86,7 +86,13 @@ pub(crate) async fn run() -> Result<Vec<Comparison>> {
     Ok(comparisons)
 }
 
-async fn fill(context: &VfsContext, url: &str, clusters: usize, groups: usize, backups: usize) -> Result<()> {
+pub(crate) async fn fill(
+    context: &VfsContext,
+    url: &str,
+    clusters: usize,
+    groups: usize,
+    backups: usize,
+) -> Result<()> {
     let (store, manifest) = (
         Clientset::open(url, context).await?,
         Manifest::parse(include_str!("../../examples/kops-cluster.yaml"))?,

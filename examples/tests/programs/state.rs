@@ -69,6 +69,39 @@ async fn eight_processes_lose_no_update_on_rest() {
     race("k8s://", &[("KUBECONFIG", kubeconfig.path().display().to_string())]).await;
 }
 
+#[tokio::test]
+async fn a_change_is_validated_planned_and_applied() {
+    let folder = tempfile::tempdir().unwrap();
+    let url = folder.path().to_str().unwrap();
+    let run = async |args: &str| outcome(&mut state(url, &[], args)).await;
+    let typo = file(std::fs::read_to_string(MANIFEST).unwrap().replace("maxSize: 3", "maxSzie: 3"));
+    let typo = typo.path().display();
+    run("validate --strict -f MANIFEST").await.unwrap();
+    run(&format!("validate -f {typo}")).await.unwrap();
+    for command in ["validate", "create"] {
+        assert!(
+            run(&format!("{command} --strict -f {typo}"))
+                .await
+                .unwrap_err()
+                .contains("did you mean maxSize?")
+        );
+    }
+
+    run("create -f MANIFEST").await.unwrap();
+    assert!(
+        run("set --all --group nodes spec.maxSize=9 --dry-run")
+            .await
+            .unwrap()
+            .contains("~ spec.maxSize: 3 -> 9")
+    );
+    assert_eq!(max_size(url, &[]).await, 3);
+    run("set shop.example.com --group nodes spec.maxSize=9 --unset spec.machineType").await.unwrap();
+    assert!(run("replace -f MANIFEST --dry-run --prune").await.unwrap().contains("+ spec.machineType"));
+    assert_eq!(max_size(url, &[]).await, 9);
+    assert_eq!(run("certificates --expiring-within 90d").await.unwrap(), "");
+    assert!(run("kubeconfig shop.example.com").await.unwrap_err().contains("kubernetes-ca"));
+}
+
 fn files_below(folder: &Path) -> Vec<std::path::PathBuf> {
     let entries = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
     entries.flat_map(|path| if path.is_dir() { files_below(&path) } else { vec![path] }).collect()

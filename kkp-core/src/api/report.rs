@@ -110,12 +110,20 @@ pub struct Warning {
     pub reason: &'static str,
     /// What is wrong and what to do, for people.
     pub message: String,
+    /// The field that it is about, if it is about one. The message names it too.
+    pub path: Option<String>,
+}
+
+impl fmt::Display for Warning {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
 }
 
 impl Warning {
     /// A warning with this reason and message.
     pub fn new(reason: &'static str, message: impl Into<String>) -> Self {
-        Self { reason, message: message.into() }
+        Self { reason, message: message.into(), path: None }
     }
 }
 

@@ -216,3 +216,23 @@ async fn a_writer_that_disagrees_is_named_and_answered_ever_more_slowly() {
     let is_right = async || (f.objects().await["Role/kubevirt-csi"]["rules"][6].is_object()).then_some(());
     eventually("the last word", is_right).await.unwrap();
 }
+
+#[tokio::test]
+async fn a_rotation_that_the_source_announces_reaches_the_infra_client() {
+    let f = Fixture::new("announced", json!({})).await;
+    let plane = ControlPlane::shared().await.unwrap();
+    let vault = kkp_credentials::MemorySecrets::new();
+    vault.insert("kubermatic", "infra", [("kubeConfig", plane.access().kubeconfig())]);
+    let reference = json!({"namespace": "kubermatic", "name": "infra"});
+    f.patch(
+        json!({"spec": {"cloud": {"kubevirt": {"kubeconfig": null, "credentialsReference": reference}}}}),
+    )
+    .await;
+    let _running = control(&[&f], Wrapper(KubevirtProvider::new(vault.clone()))).await;
+
+    let (proxy, rotated) = plane.proxy().await.unwrap();
+    vault.insert("kubermatic", "infra", [("kubeConfig", rotated.kubeconfig())]);
+    eventually("the new client", async || (proxy.requests().count(Verb::Watch) > 0).then_some(()))
+        .await
+        .unwrap();
+}

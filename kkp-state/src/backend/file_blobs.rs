@@ -7,7 +7,7 @@ use kkp_core::{Error, Result};
 use serde_json::{Value, json};
 
 use super::storage::{BlobStorage, IfExists};
-use crate::vfs::{Condition, Entry, VfsPath};
+use crate::vfs::{Condition, Entry, VfsPath, is_name};
 
 /// One file each: a secret as `{"Data":"<base64>"}`, or an SSH key as it is.
 pub(crate) struct FileBlobs {
@@ -26,14 +26,13 @@ pub(crate) fn unwrap_secret(content: &[u8]) -> Option<Vec<u8>> {
 impl BlobStorage for FileBlobs {
     async fn names(&self) -> Result<Vec<String>> {
         let file = |entry| if let Entry::File(name) = entry { Some(name) } else { None };
-        Ok(self
-            .folder
-            .list()
-            .await?
-            .into_iter()
-            .filter_map(file)
-            .filter(|name| !name.starts_with(".kkp-"))
-            .collect())
+        let files = self.folder.list().await?.into_iter().filter_map(file);
+        let (names, odd): (Vec<_>, Vec<_>) =
+            files.filter(|name| !name.starts_with(".kkp-")).partition(|name| is_name(name));
+        for name in odd {
+            tracing::warn!("skipped {name:?} in {}: no file can be read under such a name", self.folder);
+        }
+        Ok(names)
     }
 
     async fn get(&self, name: &str) -> Result<Option<Vec<u8>>> {

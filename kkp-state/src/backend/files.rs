@@ -4,13 +4,13 @@ use async_trait::async_trait;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::Timestamp;
 use kkp_core::__private::api::concurrently;
-use kkp_core::__private::model;
+use kkp_core::__private::model::Field;
 use kkp_core::__private::syntax::yaml;
-use kkp_core::{Error, Result};
-use kube::core::Selector;
+use kkp_core::{Error, ErrorKind, Result};
+use kube::core::{ObjectMeta, Selector};
 
 use super::listing::Listing;
-use super::storage::Storage;
+use super::storage::{Found, Storage};
 use crate::model::Document;
 use crate::vfs::{Condition, Entry, Version, VfsPath};
 
@@ -67,25 +67,39 @@ pub(crate) fn decode<T: Document>(path: &VfsPath, content: &[u8]) -> Result<T> {
 fn decode_first<T: Document>(content: &[u8], limits: yaml::Limits) -> Result<T> {
     let documents = yaml::read(content, limits)?;
     let first = documents.into_iter().find(|document| !document.value.is_null());
-    let object = T::decode(first.ok_or_else(|| Error::invalid("it is empty"))?.value)?;
-    model::check_types(&object, "", "it")?;
-    Ok(object)
+    let value = first.ok_or_else(|| Error::invalid("it is empty"))?.value;
+    // Unlike other fields, metadata of the wrong type cannot be carried, since the name and version go there.
+    if !value["metadata"].is_null() && !ObjectMeta::fits(&value["metadata"]) {
+        return Err(Error::invalid(format!("metadata: must be {}", ObjectMeta::expected())));
+    }
+    T::decode_within(value, limits)
 }
 
 #[async_trait]
 impl<T: Document> Storage<T> for FileStorage {
-    async fn get(&self, name: &str) -> Result<Option<T>> {
+    async fn find(&self, name: &str) -> Result<Option<Found<T>>> {
         let path = self.path(name)?;
         let Some(file) = path.read().await? else { return Ok(None) };
-        let mut object: T = decode(&path, &file.content)?;
-        let metadata = object.meta_mut();
-        match metadata.name.as_deref() {
-            None | Some("") => metadata.name = Some(name.into()),
-            Some(own) if own != name => tracing::warn!("{path} holds an object named {own}"),
-            Some(_) => {}
+        let identified = |mut object: T| {
+            let metadata = object.meta_mut();
+            match metadata.name.as_deref() {
+                None | Some("") => metadata.name = Some(name.into()),
+                Some(own) if own != name => tracing::warn!("{path} holds an object named {own}"),
+                Some(_) => {}
+            }
+            metadata.resource_version = Some(file.version.as_str().into());
+            object
+        };
+        match decode(&path, &file.content) {
+            Ok(object) => Ok(Some(Found::Object(identified(object)))),
+            // A later format is not garbled: kOps reads it.
+            Err(error) if error.kind() == ErrorKind::Unsupported => Err(error),
+            Err(error) => Ok(Some(Found::Garbled { stand_in: identified(T::default()), error })),
         }
-        metadata.resource_version = Some(file.version.as_str().into());
-        Ok(Some(object))
+    }
+
+    fn outgoing(&self, _old: Option<&T>, new: &T) -> T {
+        Self::without_server_fields(new)
     }
 
     async fn list(&self, _selector: &Selector) -> Result<Listing<(String, T)>> {

@@ -108,19 +108,26 @@ impl ClusterNamespace {
         }
     }
 
-    /// Creates the namespace if it is missing, waiting for one that is still being deleted.
-    pub(crate) async fn prepare(&self) -> Result<()> {
+    /// Creates the namespace if it is missing and `precondition` holds. It waits for one that is being deleted.
+    pub(crate) async fn prepare(&self, precondition: impl Future<Output = Result<()>>) -> Result<()> {
+        let ensurer = Ensurer::new(self.client.clone());
+        let unless_forbidden = |outcome: Result<()>| {
+            outcome.or_else(|error| if error.http_status() == Some(403) { Ok(()) } else { Err(error) })
+        };
         for _ in 0..240 {
-            match self.read().await? {
-                Some(namespace) if namespace.metadata.deletion_timestamp.is_some() => {
+            match ensurer.read(&self.desired()).await {
+                Ok(Some(namespace)) if namespace.metadata.deletion_timestamp.is_some() => {
                     tokio::time::sleep(Duration::from_millis(250)).await;
                 }
-                Some(_) => return Ok(()),
-                None => {
-                    return match Ensurer::new(self.client.clone()).converge(&self.desired(), None).await {
-                        Err(error) if error.http_status() != Some(403) => Err(error),
-                        _ => Ok(()),
-                    };
+                Ok(Some(_)) => return Ok(()),
+                Ok(None) => {
+                    precondition.await?;
+                    return unless_forbidden(ensurer.converge(&self.desired(), None).await.map(drop));
+                }
+                // Without the right to read it, it may be there all the same.
+                Err(error) => {
+                    unless_forbidden(Err(error))?;
+                    return unless_forbidden(ensurer.converge(&self.desired(), None).await.map(drop));
                 }
             }
         }

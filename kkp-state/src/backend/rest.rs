@@ -3,26 +3,21 @@
 use async_trait::async_trait;
 use kkp_core::__private::api::{call, for_each_listed};
 use kkp_core::__private::error::found;
-use kkp_core::__private::model;
 use kkp_core::__private::syntax::names;
-use kkp_core::Result;
+use kkp_core::{ErrorKind, Recovery, Result};
 use kube::api::{DeleteParams, ListParams, PostParams};
 use kube::core::Selector;
 use kube::{Api, Client, ResourceExt};
 
 use super::listing::Listing;
 use super::namespace::ClusterNamespace;
-use super::storage::Storage;
+use super::storage::{Found, Storage, well_typed};
+use super::{crd_form, rest_marks};
 use crate::model::{Cluster, Document};
 
 /// The objects in one cluster's namespace.
 pub(crate) struct RestStorage {
     pub(crate) namespace: ClusterNamespace,
-}
-
-fn checked<T: Document>(object: T) -> Result<T> {
-    model::check_types(&object, "", format_args!("{} {}", T::kind(&()), object.name_any()))?;
-    Ok(object)
 }
 
 async fn list<T: Document>(api: &Api<T>, selector: &Selector) -> Result<Listing<(String, T)>> {
@@ -32,7 +27,7 @@ async fn list<T: Document>(api: &Api<T>, selector: &Selector) -> Result<Listing<
         params = params.labels_from(selector);
     }
     let each = |object: T| {
-        listing.push(object.name_any(), checked(object).map(|object| Some((object.name_any(), object))))
+        listing.push(object.name_any(), well_typed(object).map(|object| Some((object.name_any(), object))))
     };
     for_each_listed(&format!("list kOps' {}", T::plural(&())), api, params, each).await?;
     Ok(listing)
@@ -51,7 +46,9 @@ impl RestStorage {
     /// The object for the server, which owns the rest of the metadata.
     fn request_body<T: Document>(&self, name: &str, object: &T, old: Option<&T>) -> T {
         let old = old.map(|old| old.meta().clone()).unwrap_or_default();
-        let mut sent = T::from_json(object.encode());
+        let mut json = object.encode();
+        crd_form::adapt(&mut json, T::FIELDS);
+        let mut sent = T::from_json(json);
         let metadata = sent.meta_mut();
         metadata.name = Some(name.into());
         metadata.namespace = Some(self.namespace.name.clone());
@@ -67,9 +64,7 @@ impl RestStorage {
     }
 
     async fn read<T: Document>(&self, name: &str) -> Result<Option<T>> {
-        found(call(self.action::<T>("read", name)?, self.namespace.api().get(name)).await)?
-            .map(checked)
-            .transpose()
+        found(call(self.action::<T>("read", name)?, self.namespace.api().get(name)).await)
     }
 
     pub(super) async fn delete<T: Document>(&self, name: &str) -> Result<()> {
@@ -80,13 +75,26 @@ impl RestStorage {
     }
 
     pub(super) async fn put<T: Document>(&self, name: &str, old: Option<&T>, new: &T) -> Result<T> {
+        let mut sent = self.request_body(name, new, old);
+        if old == Some(&sent) {
+            return Ok(sent);
+        }
+        let writes = rest_marks::read(sent.meta()).with_new_write()?;
+        rest_marks::write(sent.meta_mut(), &writes);
+
         let api = self.namespace.api::<T>();
         let params = PostParams::default();
-        let sent = self.request_body(name, new, old);
-        let stored = match old {
-            Some(old) if *old == sent => return Ok(sent),
-            Some(_) => call(self.action::<T>("update", name)?, api.replace(name, &params, &sent)).await?,
-            None => call(self.action::<T>("create", name)?, api.create(&params, &sent)).await?,
+        let outcome = match old {
+            Some(_) => call(self.action::<T>("update", name)?, api.replace(name, &params, &sent)).await,
+            None => call(self.action::<T>("create", name)?, api.create(&params, &sent)).await,
+        };
+        let stored = match outcome {
+            // The caller's client may have repeated the request, and met its own first attempt.
+            Err(conflict) if conflict.recovery() == Recovery::Reread => {
+                let is_own = |present: &T| rest_marks::read(present.meta()).writes_since(&writes).is_some();
+                return self.read(name).await?.filter(is_own).ok_or(conflict);
+            }
+            outcome => outcome?,
         };
         let dropped = pruned_fields(&sent.to_json()["spec"], &stored.to_json()["spec"], "spec");
         if !dropped.is_empty() {
@@ -121,9 +129,13 @@ pub(crate) fn pruned_fields(sent: &serde_json::Value, stored: &serde_json::Value
 
 #[async_trait]
 impl<T: Document> Storage<T> for RestStorage {
-    async fn get(&self, name: &str) -> Result<Option<T>> {
+    fn outgoing(&self, old: Option<&T>, new: &T) -> T {
+        self.request_body(&new.name_any(), new, old)
+    }
+
+    async fn find(&self, name: &str) -> Result<Option<Found<T>>> {
         let ((), object) = futures::try_join!(self.namespace.check_not_foreign(), self.read(name))?;
-        Ok(object)
+        Ok(object.map(Found::Object))
     }
 
     async fn list(&self, selector: &Selector) -> Result<Listing<(String, T)>> {
@@ -163,12 +175,29 @@ impl RestClusters {
     fn storage(&self, name: &str) -> Result<RestStorage> {
         RestStorage::new(&self.0, name)
     }
+
+    /// Asks whether the server would take a cluster whose namespace does not exist yet, so that a refusal
+    /// leaves none behind. A dry run needs some namespace, and whoever has rights in a new one has them in all.
+    async fn rehearse(&self, mut cluster: Cluster) -> Result<()> {
+        const ANY_NAMESPACE: &str = "kube-system";
+        cluster.metadata.namespace = Some(ANY_NAMESPACE.into());
+        let api = Api::<Cluster>::namespaced(self.0.clone(), ANY_NAMESPACE);
+        let params = PostParams { dry_run: true, ..PostParams::default() };
+        match call(format!("create {}", cluster.subject()), api.create(&params, &cluster)).await {
+            Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(error),
+            _ => Ok(()),
+        }
+    }
 }
 
 #[async_trait]
 impl Storage<Cluster> for RestClusters {
-    async fn get(&self, name: &str) -> Result<Option<Cluster>> {
-        self.storage(name)?.read(name).await
+    async fn find(&self, name: &str) -> Result<Option<Found<Cluster>>> {
+        Ok(self.storage(name)?.read(name).await?.map(Found::Object))
+    }
+
+    fn outgoing(&self, old: Option<&Cluster>, new: &Cluster) -> Cluster {
+        self.storage(&new.name_any()).map_or_else(|_| new.clone(), |storage| storage.outgoing(old, new))
     }
 
     async fn list(&self, selector: &Selector) -> Result<Listing<(String, Cluster)>> {
@@ -180,7 +209,7 @@ impl Storage<Cluster> for RestClusters {
         if let Some(other) = storage.namespace.occupancy().await?.foreign_owner() {
             return Err(storage.namespace.shared_with(&other));
         }
-        storage.namespace.prepare().await?;
+        storage.namespace.prepare(Box::pin(self.rehearse(storage.outgoing(None, cluster)))).await?;
         let created = storage.put(name, None, cluster).await?;
         // Of two that race, the later one sees the earlier, so they never both stay.
         if let Some(other) = storage.namespace.occupancy().await?.other_cluster {

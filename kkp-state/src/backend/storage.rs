@@ -4,10 +4,12 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use kkp_core::__private::api::{Backoff, ConflictRetries};
-use kkp_core::Result;
+use kkp_core::__private::model;
+use kkp_core::{Error, Result};
 use kube::core::Selector;
 
 use super::listing::Listing;
+use crate::model::Document;
 use crate::vfs::VfsPath;
 
 /// What a write does if the name is taken.
@@ -25,10 +27,52 @@ pub(crate) enum Backend {
     Rest(kube::Client),
 }
 
+/// What is stored under a name.
+pub(crate) enum Found<T> {
+    /// An object, whose fields may have the wrong types.
+    Object(T),
+    /// A file that is no such object at all. It can only be replaced.
+    Garbled {
+        /// Has nothing but the file's name and version.
+        stand_in: T,
+        error: Error,
+    },
+}
+
+impl<T> Found<T> {
+    /// What an update is conditional on.
+    pub(crate) fn object(&self) -> &T {
+        match self {
+            Self::Object(object) | Self::Garbled { stand_in: object, .. } => object,
+        }
+    }
+
+    pub(crate) fn into_object(self) -> Result<T> {
+        match self {
+            Self::Object(object) => Ok(object),
+            Self::Garbled { error, .. } => Err(error),
+        }
+    }
+}
+
+/// Refuses an object whose typed fields would read as unset, because their values have the wrong type.
+pub(crate) fn well_typed<T: Document>(object: T) -> Result<T> {
+    model::check_types(&object, "", object.subject())?;
+    Ok(object)
+}
+
 /// Named objects of one kind. What it returns has a `resourceVersion`.
 #[async_trait]
-pub(crate) trait Storage<T>: Send + Sync {
-    async fn get(&self, name: &str) -> Result<Option<T>>;
+pub(crate) trait Storage<T: Document>: Send + Sync {
+    async fn find(&self, name: &str) -> Result<Option<Found<T>>>;
+
+    /// An object that can be read whole.
+    async fn get(&self, name: &str) -> Result<Option<T>> {
+        self.find(name).await?.map(|found| well_typed(found.into_object()?)).transpose()
+    }
+
+    /// The object in the form in which a write would hand it over.
+    fn outgoing(&self, old: Option<&T>, new: &T) -> T;
 
     /// With the name that each is kept under. The selector is a hint: the caller filters too.
     async fn list(&self, selector: &Selector) -> Result<Listing<(String, T)>>;
@@ -41,10 +85,7 @@ pub(crate) trait Storage<T>: Send + Sync {
     async fn remove(&self, name: &str) -> Result<()>;
 
     /// What of `new` would be kept, if it took the place of `old`.
-    async fn preview(&self, _name: &str, _old: &T, new: T) -> Result<T>
-    where
-        T: Send + Sync + 'async_trait,
-    {
+    async fn preview(&self, _name: &str, _old: &T, new: T) -> Result<T> {
         Ok(new)
     }
 }

@@ -47,14 +47,32 @@ impl Clientset {
 }
 
 /// The list as it was read.
-struct StoredAddons {
-    objects: Vec<Value>,
+pub(super) struct StoredAddons {
+    pub(super) objects: Vec<Value>,
     /// Makes a write fail if the file has changed since.
-    condition: Condition,
+    pub(super) condition: Condition,
+}
+
+pub(super) fn check_objects(objects: &[Value]) -> Result<()> {
+    let mut found = Violations::default();
+    for (index, object) in objects.iter().enumerate() {
+        for key in ["apiVersion", "kind"] {
+            found.require(
+                format!("[{index}].{key}"),
+                object[key].as_str().is_some_and(|text| !text.is_empty()),
+            );
+        }
+        if object["kind"] == "KubeSchedulerConfiguration"
+            && !object["clientConnection"]["kubeconfig"].is_null()
+        {
+            found.forbidden(format!("[{index}].clientConnection.kubeconfig"), "is set by kOps itself");
+        }
+    }
+    found.finish("the list of addons")
 }
 
 impl Addons {
-    async fn read(&self) -> Result<StoredAddons> {
+    pub(super) async fn read(&self) -> Result<StoredAddons> {
         let Some(file) = self.file.read().await? else {
             return Ok(StoredAddons { objects: Vec::new(), condition: Condition::Absent });
         };
@@ -66,21 +84,7 @@ impl Addons {
 
     pub(super) fn check(&self, objects: &[Value]) -> Result<()> {
         self.durability.check()?;
-        let mut found = Violations::default();
-        for (index, object) in objects.iter().enumerate() {
-            for key in ["apiVersion", "kind"] {
-                found.require(
-                    format!("[{index}].{key}"),
-                    object[key].as_str().is_some_and(|text| !text.is_empty()),
-                );
-            }
-            if object["kind"] == "KubeSchedulerConfiguration"
-                && !object["clientConnection"]["kubeconfig"].is_null()
-            {
-                found.forbidden(format!("[{index}].clientConnection.kubeconfig"), "is set by kOps itself");
-            }
-        }
-        found.finish("the list of addons")
+        check_objects(objects)
     }
 
     /// The objects, in order.
@@ -90,8 +94,12 @@ impl Addons {
 
     /// Overwrites the whole list.
     pub async fn replace(&self, objects: &[Value]) -> Result<()> {
+        self.write(objects, Condition::Always).await
+    }
+
+    pub(super) async fn write(&self, objects: &[Value], condition: Condition) -> Result<()> {
         self.check(objects)?;
-        self.file.write(to_yaml_documents(objects).as_bytes(), Condition::Always).await.map(drop)
+        self.file.write(to_yaml_documents(objects).as_bytes(), condition).await.map(drop)
     }
 
     /// Reads, changes and writes the list, and starts again if another writer came in between.
@@ -106,8 +114,7 @@ impl Addons {
             if objects == before {
                 return Ok(objects);
             }
-            self.check(&objects)?;
-            self.file.write(to_yaml_documents(&objects).as_bytes(), condition).await?;
+            self.write(&objects, condition).await?;
             Ok(objects)
         })
     }

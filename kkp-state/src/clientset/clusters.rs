@@ -4,21 +4,19 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use kkp_core::__private::syntax::names;
-use kkp_core::{Error, Result, Violation, ViolationKind};
+use kkp_core::{Error, ErrorKind, Result, Violation, ViolationKind};
 use kube::core::Selector;
 use kube::{Api, ResourceExt};
 use tokio::sync::OnceCell;
 
-use super::collection::{Collection, Rules};
-use super::other_clusters::{ReferencedPath, unless_denied};
+use super::collection::{Collection, Prior, Rules};
+use super::other_clusters::{IfDenied, ReferencedPath};
 use super::store::Clientset;
-use crate::backend::files::{FileStorage, StoredKind};
 use crate::backend::listing::Listing;
 use crate::backend::namespace::ClusterNamespace;
-use crate::backend::rest::RestClusters;
-use crate::backend::storage::{Backend, Storage};
+use crate::backend::storage::Backend;
 use crate::model::Cluster;
-use crate::validation::UpdateOptions;
+use crate::validation::{Review, UpdateOptions, review_cluster, review_cluster_update, review_groups_in};
 use crate::vfs::VfsPath;
 
 struct ClusterRules {
@@ -30,6 +28,13 @@ struct ClusterRules {
 fn storage_urls(cluster: &Cluster) -> [(&'static str, &str); 3] {
     let spec = &cluster.spec;
     [("configBase", &spec.config_base), ("keyStore", &spec.key_store), ("secretStore", &spec.secret_store)]
+}
+
+/// The names through which a cluster and its groups refer to one another.
+fn subnets_and_members(cluster: &Cluster) -> Vec<&String> {
+    let subnets = cluster.spec.subnets.iter().map(|subnet| &subnet.name);
+    let members = cluster.spec.etcd_clusters.iter().flat_map(|etcd| &etcd.etcd_members);
+    subnets.chain(members.map(|member| &member.instance_group)).collect()
 }
 
 impl ClusterRules {
@@ -66,9 +71,8 @@ impl ClusterRules {
         if conflict.is_some() || is_own || !place.is_durable() {
             return Ok(conflict);
         }
-        let others = others
-            .get_or_try_init(|| async { unless_denied(self.store.paths_of_other_clusters(name).await) })
-            .await?;
+        let others =
+            others.get_or_try_init(|| self.store.paths_of_other_clusters(name, IfDenied::Skip)).await?;
         let owner = others.iter().find(|other| other.is_base_overlapping(place));
         Ok(owner.map(|owner| format!("{place} overlaps the config base of the cluster {}", owner.cluster)))
     }
@@ -84,10 +88,27 @@ impl Rules<Cluster> for ClusterRules {
         }
     }
 
-    async fn admit(&self, mut new: Cluster, old: Option<&Cluster>) -> Result<Cluster> {
-        match old {
-            Some(old) => new.validate_update(old, &self.options)?,
-            None => new.validate()?,
+    async fn compare_with_others(&self, new: &Cluster, old: Option<&Cluster>) -> Result<Review> {
+        let concerns_groups = |old: &&Cluster| subnets_and_members(old) != subnets_and_members(new);
+        let Some(old) = old.filter(concerns_groups) else { return Ok(Review::default()) };
+        let groups = match self.store.group_storage(&new.name_any())?.list(&Selector::default()).await {
+            Err(error) if error.kind() == ErrorKind::Denied => return Ok(Review::default()),
+            listing => listing?.items,
+        };
+        let groups: Vec<_> = groups.iter().map(|(_, group)| group).collect();
+        Ok(review_groups_in(new, &groups).since(|| review_groups_in(old, &groups)))
+    }
+
+    async fn admit(&self, new: &mut Cluster, prior: Prior<'_, Cluster>) -> Result<Review> {
+        let old = prior.stored();
+        let review = match prior {
+            Prior::Nothing => review_cluster(new),
+            Prior::Stored(old) => review_cluster_update(new, old, &self.options),
+            Prior::Original => review_cluster(new).excused(),
+        };
+        // What follows needs a valid name.
+        if review.has_errors() {
+            return Ok(review);
         }
         let name = new.name_any();
         if let Backend::Rest(client) = &self.store.backend {
@@ -99,22 +120,17 @@ impl Rules<Cluster> for ClusterRules {
         {
             new.spec.config_base.clear();
         }
-        self.check_paths(&new, old).await?;
-        Ok(new)
+        self.check_paths(new, old).await?;
+        Ok(review)
     }
 }
 
 impl Clientset {
     pub(super) fn clusters(&self, options: &UpdateOptions) -> Collection<Cluster> {
-        let storage: Arc<dyn Storage<Cluster>> = match &self.backend {
-            Backend::Files(root) => {
-                Arc::new(FileStorage { folder: root.clone(), kind: StoredKind::Clusters })
-            }
-            Backend::Rest(client) => Arc::new(RestClusters(client.clone())),
-        };
         Collection {
-            storage,
+            storage: self.cluster_storage(),
             rules: Arc::new(ClusterRules { store: self.clone(), options: options.clone() }),
+            warnings: self.warnings.clone(),
         }
     }
 
@@ -158,7 +174,8 @@ impl Clientset {
         Ok(self.clusters(&UpdateOptions::new()).modify(name, None, change).await?.object)
     }
 
-    /// Overwrites an existing cluster whatever its version, as from a manifest.
+    /// Overwrites an existing cluster whatever its version, as from a manifest. This also repairs one that
+    /// cannot be read.
     pub async fn replace_cluster(&self, cluster: &Cluster) -> Result<Cluster> {
         self.clusters(&UpdateOptions::new()).replace(cluster).await
     }
@@ -170,10 +187,7 @@ impl Clientset {
         K: kube::Resource<DynamicType = (), Scope = k8s_openapi::NamespaceResourceScope>,
     {
         let Backend::Rest(client) = &self.backend else {
-            return Err(Error::new(
-                kkp_core::ErrorKind::Unsupported,
-                "only the REST back end can watch and patch",
-            ));
+            return Err(Error::new(ErrorKind::Unsupported, "only the REST back end can watch and patch"));
         };
         Ok(Api::namespaced(client.clone(), &ClusterNamespace::of(client, cluster)?.name))
     }

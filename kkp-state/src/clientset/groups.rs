@@ -4,19 +4,15 @@ use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use kkp_core::__private::syntax::names;
-use kkp_core::Result;
+use kkp_core::{ErrorKind, Result};
 use kube::ResourceExt;
 use kube::core::Selector;
 
-use super::collection::{Collection, Rules};
+use super::collection::{Collection, Prior, Rules};
 use super::store::Clientset;
-use crate::backend::files::{FileStorage, StoredKind};
 use crate::backend::listing::Listing;
-use crate::backend::rest::RestStorage;
-use crate::backend::storage::{Backend, Storage};
 use crate::model::{CLUSTER_LABEL, InstanceGroup};
-use crate::validation::{NameRule, check_group};
+use crate::validation::{Review, review_group, review_group_in};
 
 /// The instance groups of one cluster. Each that is read has the label that names the cluster.
 ///
@@ -39,13 +35,11 @@ use crate::validation::{NameRule, check_group};
 pub struct InstanceGroups {
     cluster: String,
     pub(super) groups: Collection<InstanceGroup>,
-    store: Clientset,
 }
 
 struct GroupRules {
     cluster: String,
-    /// The copy of a stored group keeps its name, even one that a new group could not have.
-    names_on_create: NameRule,
+    store: Clientset,
 }
 
 #[async_trait]
@@ -54,14 +48,34 @@ impl Rules<InstanceGroup> for GroupRules {
         group.labels_mut().insert(CLUSTER_LABEL.into(), self.cluster.clone());
     }
 
-    async fn admit(&self, mut new: InstanceGroup, old: Option<&InstanceGroup>) -> Result<InstanceGroup> {
-        let names = if old.is_some() { NameRule::Stored } else { self.names_on_create };
-        check_group(&new, Some(&self.cluster), names)?;
+    async fn compare_with_others(&self, new: &InstanceGroup, old: Option<&InstanceGroup>) -> Result<Review> {
+        let Some(old) = old else {
+            return Ok(review_group_in(&self.store.get_cluster(&self.cluster).await?, new));
+        };
+        if old.spec.subnets == new.spec.subnets && old.spec.role == new.spec.role {
+            return Ok(Review::default());
+        }
+        match self.store.get_cluster(&self.cluster).await {
+            Ok(cluster) => Ok(review_group_in(&cluster, new).since(|| review_group_in(&cluster, old))),
+            Err(error) if error.kind() == ErrorKind::Unavailable => Err(error),
+            // A group stays editable whatever is wrong with its cluster.
+            Err(_) => Ok(Review::default()),
+        }
+    }
+
+    async fn admit(&self, new: &mut InstanceGroup, prior: Prior<'_, InstanceGroup>) -> Result<Review> {
+        let old = prior.stored();
+        let review = review_group(new, Some(&self.cluster));
+        let review = match prior {
+            Prior::Nothing => review,
+            Prior::Stored(old) => review.since(|| review_group(old, Some(&self.cluster))),
+            Prior::Original => review.excused(),
+        };
         if old.is_some_and(|old| !old.labels().contains_key(CLUSTER_LABEL)) {
             new.labels_mut().remove(CLUSTER_LABEL);
             new.metadata.labels.take_if(|labels| labels.is_empty());
         }
-        Ok(new)
+        Ok(review)
     }
 }
 
@@ -74,36 +88,16 @@ impl fmt::Debug for InstanceGroups {
 impl Clientset {
     /// The instance groups of the cluster with this name. This makes no request.
     pub fn instance_groups(&self, cluster: &str) -> Result<InstanceGroups> {
-        names::check_name("Cluster", cluster)?;
-        let storage: Arc<dyn Storage<InstanceGroup>> = match &self.backend {
-            Backend::Files(root) => Arc::new(FileStorage {
-                folder: root.child(cluster)?.as_cluster_folder().child("instancegroup")?,
-                kind: StoredKind::Groups,
-            }),
-            Backend::Rest(client) => Arc::new(RestStorage::new(client, cluster)?),
+        let groups = Collection {
+            storage: self.group_storage(cluster)?,
+            rules: Arc::new(GroupRules { cluster: cluster.into(), store: self.clone() }),
+            warnings: self.warnings.clone(),
         };
-        Ok(InstanceGroups {
-            cluster: cluster.into(),
-            groups: Collection {
-                storage,
-                rules: Arc::new(GroupRules { cluster: cluster.into(), names_on_create: NameRule::New }),
-            },
-            store: self.clone(),
-        })
+        Ok(InstanceGroups { cluster: cluster.into(), groups })
     }
 }
 
 impl InstanceGroups {
-    /// Accepts the names that stored groups have, except on the REST back end, which needs DNS names.
-    pub(super) fn collection_for_copies(&self) -> Collection<InstanceGroup> {
-        let names_on_create = match self.store.backend {
-            Backend::Files(_) => NameRule::Stored,
-            Backend::Rest(_) => NameRule::New,
-        };
-        let rules = Arc::new(GroupRules { cluster: self.cluster.clone(), names_on_create });
-        Collection { storage: self.groups.storage.clone(), rules }
-    }
-
     fn with_cluster_context<T>(&self, outcome: Result<T>) -> Result<T> {
         outcome.map_err(|error| error.with_context(format_args!("cluster {}", self.cluster)))
     }
@@ -120,7 +114,6 @@ impl InstanceGroups {
 
     /// Validates and stores a new group. The cluster must exist.
     pub async fn create(&self, group: &InstanceGroup) -> Result<InstanceGroup> {
-        self.store.get_cluster(&self.cluster).await?;
         self.groups.create(group).await
     }
 
@@ -139,7 +132,8 @@ impl InstanceGroups {
         Ok(self.with_cluster_context(self.groups.modify(name, None, change).await)?.object)
     }
 
-    /// Overwrites an existing group whatever its version, as from a manifest.
+    /// Overwrites an existing group whatever its version, as from a manifest. This also repairs one that
+    /// cannot be read.
     pub async fn replace(&self, group: &InstanceGroup) -> Result<InstanceGroup> {
         self.with_cluster_context(self.groups.replace(group).await)
     }

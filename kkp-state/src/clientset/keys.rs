@@ -8,15 +8,17 @@ use kkp_core::{Error, Result};
 use kube::ResourceExt;
 use kube::core::Selector;
 
-use super::collection::{Collection, Modified, Rules, not_found};
+use super::collection::{Collection, Modified, Prior, Rules, not_found};
 use super::paths::{DurabilityGuard, SpecStore};
 use super::ssh::SshCredentials;
 use super::store::Clientset;
+use super::warnings::WarningPolicy;
 use crate::backend::files::{FileStorage, StoredKind};
 use crate::backend::listing::Listing;
 use crate::backend::rest::RestStorage;
 use crate::backend::storage::Backend;
 use crate::model::{Cluster, Keypair, Keyset};
+use crate::validation::Review;
 use crate::vfs::VfsPath;
 
 /// The names that old clusters have in files, by the name that kOps asks for.
@@ -49,12 +51,14 @@ impl Rules<Keyset> for KeysetRules {
         keyset.metadata.name = Some(name.into());
     }
 
-    async fn admit(&self, new: Keyset, old: Option<&Keyset>) -> Result<Keyset> {
+    async fn admit(&self, new: &mut Keyset, prior: Prior<'_, Keyset>) -> Result<Review> {
         self.0.check()?;
-        if old.is_some_and(is_secret) {
+        if prior.stored().is_some_and(is_secret) {
             return Err(Error::invalid(format!("Keyset {} holds a secret, not keys", new.name_any())));
         }
-        new.storable()
+        let stored = if matches!(prior, Prior::Original) { Some(&*new) } else { prior.stored() };
+        *new = new.storable(stored)?;
+        Ok(Review::default())
     }
 }
 
@@ -76,6 +80,7 @@ impl Clientset {
             let keysets = Collection {
                 storage: Arc::new(RestStorage::new(client, &name)?),
                 rules: Arc::new(KeysetRules(DurabilityGuard::default())),
+                warnings: WarningPolicy::default(),
             };
             return Ok(KeyStore { cluster: name, keysets, ssh: self.ssh_credentials(cluster)?, pki: None });
         }
@@ -90,7 +95,11 @@ impl KeyStore {
         let ssh = SshCredentials::in_files(cluster.clone(), pki, durability.clone())?;
         Ok(Self {
             cluster,
-            keysets: Collection { storage, rules: Arc::new(KeysetRules(durability)) },
+            keysets: Collection {
+                storage,
+                rules: Arc::new(KeysetRules(durability)),
+                warnings: WarningPolicy::default(),
+            },
             ssh,
             pki: Some(pki.clone()),
         })
@@ -168,6 +177,11 @@ impl KeyStore {
     /// [`Keyset::distrust`] on a stored keyset.
     pub async fn distrust(&self, name: &str, id: Option<&str>) -> Result<Vec<String>> {
         Ok(self.change(name, IfMissing::Fail, |keyset| keyset.distrust(id)).await?.output)
+    }
+
+    /// [`Keyset::trust`] on a stored keyset.
+    pub async fn trust(&self, name: &str, id: &str) -> Result<()> {
+        self.change(name, IfMissing::Fail, |keyset| keyset.trust(id)).await.map(drop)
     }
 
     /// [`Keyset::trust_bundle`] of a stored keyset.

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use kkp_core::__private::syntax::size;
 use kkp_core::__private::syntax::yaml::{self, Limits};
-use kkp_core::{Error, ErrorKind, Result};
+use kkp_core::{Error, ErrorKind, Result, Warning};
 use serde_json::Value;
 
 use crate::model::{Cluster, Document, InstanceGroup, SshCredential, to_yaml_documents};
@@ -40,12 +40,15 @@ pub struct Manifest {
     pub ssh_credentials: Vec<SshCredential>,
     /// Objects that are not kOps'. They become the addons of the file's one cluster.
     pub addons: Vec<Value>,
+    /// What was wrong with the text.
+    pub(super) syntax_warnings: Vec<Warning>,
 }
 
 impl Manifest {
     /// Reads YAML documents or JSON, within the default limits. A list stands for its items.
     ///
-    /// This checks kinds and versions only: the clientset validates the objects.
+    /// This checks kinds and versions, and refuses a repeated key at the top of a document. The objects are
+    /// checked by [`validate`](Self::validate), or when they are written.
     pub fn parse(input: impl AsRef<[u8]>) -> Result<Self> {
         Self::parse_with(input, &VfsContext::new())
     }
@@ -65,28 +68,37 @@ impl Manifest {
 
     fn parse_within(input: &[u8], limits: Limits) -> Result<Self> {
         let mut manifest = Self::default();
-        for yaml::Document { line, mut value } in yaml::read(input, limits)? {
+        for yaml::Document { line, mut value, repeated_keys } in yaml::read(input, limits)? {
+            for key in repeated_keys {
+                manifest.syntax_warnings.push(judge_repeated_key(key)?);
+            }
             if value["kind"] == "List" {
                 value = value["items"].take();
             }
             let objects = if let Value::Array(items) = value { items } else { vec![value] };
             for object in objects.into_iter().filter(|object| !object.is_null()) {
                 manifest
-                    .add(object)
+                    .add(object, limits)
                     .map_err(|error| error.with_context(format_args!("the document at line {line}")))?;
             }
         }
         Ok(manifest)
     }
 
-    fn add(&mut self, object: Value) -> Result<()> {
+    fn add(&mut self, object: Value, limits: Limits) -> Result<()> {
         let (Some(version), Some(kind)) = (object["apiVersion"].as_str(), object["kind"].as_str()) else {
             return Err(Error::invalid("it is not an object with an apiVersion and a kind"));
         };
         match (version.split('/').next().unwrap_or_default(), kind) {
-            ("kops.k8s.io" | "kops", "Cluster") => self.clusters.push(Document::decode(object)?),
-            ("kops.k8s.io" | "kops", "InstanceGroup") => self.instance_groups.push(Document::decode(object)?),
-            ("kops.k8s.io" | "kops", "SSHCredential") => self.ssh_credentials.push(Document::decode(object)?),
+            ("kops.k8s.io" | "kops", "Cluster") => {
+                self.clusters.push(Document::decode_within(object, limits)?);
+            }
+            ("kops.k8s.io" | "kops", "InstanceGroup") => {
+                self.instance_groups.push(Document::decode_within(object, limits)?);
+            }
+            ("kops.k8s.io" | "kops", "SSHCredential") => {
+                self.ssh_credentials.push(Document::decode_within(object, limits)?);
+            }
             ("kops.k8s.io" | "kops", _) => {
                 return Err(Error::new(
                     ErrorKind::Unsupported,
@@ -113,6 +125,22 @@ impl Manifest {
     }
 }
 
+/// Go takes the last value. At the top, that loses a whole object.
+fn judge_repeated_key(key: yaml::RepeatedKey) -> Result<Warning> {
+    let yaml::RepeatedKey { line, path, is_top_level } = key;
+    if is_top_level {
+        return Err(Error::invalid(format!(
+            "line {line} repeats the key {path}: is a `---` missing between two documents?"
+        )));
+    }
+    let mut warning = Warning::new(
+        "RepeatedKey",
+        format!("line {line}: {path}: is given twice, and the last value counts"),
+    );
+    warning.path = Some(path);
+    Ok(warning)
+}
+
 // An addon may be a Secret.
 impl fmt::Debug for Manifest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -121,6 +149,6 @@ impl fmt::Debug for Manifest {
             .field("instance_groups", &self.instance_groups)
             .field("ssh_credentials", &self.ssh_credentials)
             .field("addons", &self.addons.len())
-            .finish()
+            .finish_non_exhaustive()
     }
 }

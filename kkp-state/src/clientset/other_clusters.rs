@@ -1,15 +1,14 @@
 //! Where the other clusters of a store keep their files.
 
 use kkp_core::__private::api::concurrently;
-use kkp_core::__private::error::found;
 use kkp_core::__private::model::Field;
 use kkp_core::__private::syntax::yaml;
-use kkp_core::{ErrorKind, Result};
+use kkp_core::{Error, ErrorKind, Result};
 use kube::ResourceExt;
 use kube::core::Selector;
 
 use super::store::Clientset;
-use crate::backend::listing::Broken;
+use crate::backend::storage::Found;
 use crate::model::{Cluster, ClusterSpec};
 use crate::vfs::VfsPath;
 
@@ -29,9 +28,22 @@ impl ReferencedPath {
     }
 }
 
-/// Whoever has rights to one cluster only must still be able to work on it.
-pub(super) fn unless_denied(paths: Result<Vec<ReferencedPath>>) -> Result<Vec<ReferencedPath>> {
-    paths.or_else(|error| if error.kind() == ErrorKind::Denied { Ok(Vec::new()) } else { Err(error) })
+/// What becomes of clusters that the caller may not read.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum IfDenied {
+    /// Whoever has rights to one cluster only must still be able to work on it.
+    Skip,
+    Fail,
+}
+
+impl IfDenied {
+    /// Whether the check can go on without what this error hides. After an outage it never can.
+    fn tolerates(self, error: &Error) -> bool {
+        match error.kind() {
+            ErrorKind::Denied => self == Self::Skip,
+            kind => [ErrorKind::NotFound, ErrorKind::Invalid, ErrorKind::Unsupported].contains(&kind),
+        }
+    }
 }
 
 pub(super) fn discovery_store(cluster: &Cluster) -> &str {
@@ -45,26 +57,52 @@ pub(super) fn discovery_store(cluster: &Cluster) -> &str {
 
 impl Clientset {
     /// The paths that the store's other clusters name, as far as they can be opened.
-    pub(super) async fn paths_of_other_clusters(&self, name: &str) -> Result<Vec<ReferencedPath>> {
-        let listing = found(self.list_clusters(&Selector::default()).await)?.unwrap_or_default();
-        let mut clusters = listing.items;
-        clusters.extend(self.salvage(&listing.broken).await);
+    pub(super) async fn paths_of_other_clusters(
+        &self,
+        name: &str,
+        if_denied: IfDenied,
+    ) -> Result<Vec<ReferencedPath>> {
+        let listing = match self.cluster_storage().list(&Selector::default()).await {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+            Err(error) if error.kind() == ErrorKind::Denied && if_denied == IfDenied::Skip => {
+                return Ok(Vec::new());
+            }
+            listing => listing?,
+        };
+        let mut clusters: Vec<_> = listing.items.into_iter().map(|(_, cluster)| cluster).collect();
+        let reads = listing.broken.iter().map(|broken| self.salvage(&broken.name)).collect();
+        for outcome in concurrently(self.concurrency(), reads).await {
+            match outcome {
+                Ok(cluster) => clusters.extend(cluster),
+                Err(error) if if_denied.tolerates(&error) => {}
+                Err(error) => {
+                    return Err(error.with_context("cannot tell where another cluster keeps its files"));
+                }
+            }
+        }
         let others = clusters.iter().filter(|other| other.name_any() != name);
         Ok(others.flat_map(|other| self.referenced_paths(other)).collect())
     }
 
-    /// What can still be read of configs that cannot be used. They may name their paths all the same.
-    async fn salvage(&self, broken: &[Broken]) -> Vec<Cluster> {
-        let readable = broken.iter().filter(|entry| entry.error.kind() != ErrorKind::Denied);
-        let folders: Vec<_> = readable.filter_map(|entry| self.folder(&entry.name).ok().flatten()).collect();
-        let reads = folders.iter().map(read_leniently).collect();
-        concurrently(self.context.settings.concurrency, reads).await.into_iter().flatten().collect()
+    /// What can still be read of a cluster that cannot be used. It may name its paths all the same.
+    async fn salvage(&self, name: &str) -> Result<Option<Cluster>> {
+        match self.folder(name)? {
+            Some(folder) => read_leniently(&folder).await,
+            None => self.cluster_storage().find(name).await?.map(Found::into_object).transpose(),
+        }
     }
 
     fn referenced_paths(&self, cluster: &Cluster) -> Vec<ReferencedPath> {
         let spec = &cluster.spec;
+        let folder = self
+            .folder(&cluster.name_any())
+            .ok()
+            .flatten()
+            .map(|folder| folder.to_string())
+            .unwrap_or_default();
+        let base = if spec.config_base.is_empty() { &folder } else { &spec.config_base };
         let mut urls = vec![
-            (CONFIG_BASE, spec.config_base.as_str()),
+            (CONFIG_BASE, base.as_str()),
             ("keyStore", &spec.key_store),
             ("secretStore", &spec.secret_store),
             ("discoveryStore", discovery_store(cluster)),
@@ -83,15 +121,16 @@ impl Clientset {
 }
 
 /// The `config` in a folder, whatever its version and kind.
-async fn read_leniently(folder: &VfsPath) -> Option<Cluster> {
-    let file = folder.child("config").ok()?.read().await.ok()??;
-    let documents = yaml::read(&file.content, folder.settings.limits).ok()?;
-    let written = &documents.first()?.value["spec"];
+async fn read_leniently(folder: &VfsPath) -> Result<Option<Cluster>> {
+    let Some(file) = folder.child("config")?.read().await? else { return Ok(None) };
+    let documents = yaml::read(&file.content, folder.settings.limits)?;
+    let Some(first) = documents.first() else { return Ok(None) };
+    let written = &first.value["spec"];
     let mut spec = ClusterSpec::from_json(written.clone());
     // v1alpha3 has the URLs under `configStore`.
     let v1alpha3_url = |key: &str| written["configStore"][key].as_str().unwrap_or_default();
     spec.config_base.push_str(v1alpha3_url("base"));
     spec.key_store.push_str(v1alpha3_url("keypairs"));
     spec.secret_store.push_str(v1alpha3_url("secrets"));
-    Some(Cluster::new(folder.name(), spec))
+    Ok(Some(Cluster::new(folder.name(), spec)))
 }

@@ -2,14 +2,20 @@
 
 use std::fmt;
 use std::path::Path;
+use std::sync::Arc;
 
 use kkp_core::__private::error::found;
-use kkp_core::__private::syntax::{size, yaml};
+use kkp_core::__private::syntax::{names, size, yaml};
 use kkp_core::kubeconfig::KubeconfigLoader;
-use kkp_core::{Error, Result};
+use kkp_core::{Error, Result, Warning};
 use kube::Client;
 
-use crate::backend::storage::Backend;
+use super::warnings::WarningPolicy;
+use crate::backend::files::{FileStorage, StoredKind};
+use crate::backend::rest::{RestClusters, RestStorage};
+use crate::backend::storage::{Backend, Storage};
+use crate::model::{Cluster, InstanceGroup};
+use crate::validation::Strictness;
 use crate::vfs::{VfsContext, VfsPath};
 
 /// The variable, and the key in kOps' own settings, that names the default store.
@@ -17,7 +23,7 @@ const STATE_STORE: &str = "KOPS_STATE_STORE";
 
 /// A kOps state store: a folder, a bucket, or a Kubernetes API with kOps' CRDs.
 ///
-/// All back ends validate alike. An `update` is conditional on the object's `resourceVersion`, `modify`
+/// All back ends validate alike, and refuse a write only for the faults that it introduces. An `update` is conditional on the object's `resourceVersion`, `modify`
 /// reads, changes and updates until no one comes in between, and `replace` overwrites. Deleting what is
 /// absent succeeds. Nothing can protect a file against kOps itself, which writes unconditionally.
 ///
@@ -39,6 +45,7 @@ const STATE_STORE: &str = "KOPS_STATE_STORE";
 pub struct Clientset {
     pub(super) backend: Backend,
     pub(super) context: VfsContext,
+    pub(super) warnings: WarningPolicy,
 }
 
 impl Clientset {
@@ -71,12 +78,56 @@ impl Clientset {
 
     /// The store in this folder. The context opens the URLs in clusters' specs.
     pub fn from_path(root: VfsPath, context: &VfsContext) -> Self {
-        Self { backend: Backend::Files(root), context: context.clone() }
+        Self { backend: Backend::Files(root), context: context.clone(), warnings: WarningPolicy::default() }
     }
 
     /// The store in this client's Kubernetes API. The context opens the URLs in clusters' specs.
     pub fn from_client(client: Client, context: &VfsContext) -> Self {
-        Self { backend: Backend::Rest(client), context: context.clone() }
+        Self { backend: Backend::Rest(client), context: context.clone(), warnings: WarningPolicy::default() }
+    }
+
+    /// Hands the warnings of each write to `handler`, in place of the log. A [`Plan`](crate::Plan) keeps its own.
+    #[must_use]
+    pub fn with_warning_handler(mut self, handler: impl Fn(&Warning) + Send + Sync + 'static) -> Self {
+        self.warnings.handler = Arc::new(handler);
+        self
+    }
+
+    /// Refuses a write or a plan, as `Invalid`, for a warning that the stored object does not have already.
+    #[must_use]
+    pub fn with_strict_validation(mut self) -> Self {
+        self.warnings.strictness = Strictness::Strict;
+        self
+    }
+
+    pub(super) fn cluster_storage(&self) -> Arc<dyn Storage<Cluster>> {
+        match &self.backend {
+            Backend::Files(root) => {
+                Arc::new(FileStorage { folder: root.clone(), kind: StoredKind::Clusters })
+            }
+            Backend::Rest(client) => Arc::new(RestClusters(client.clone())),
+        }
+    }
+
+    pub(super) fn group_storage(&self, cluster: &str) -> Result<Arc<dyn Storage<InstanceGroup>>> {
+        names::check_name("Cluster", cluster)?;
+        Ok(match &self.backend {
+            Backend::Files(root) => Arc::new(FileStorage {
+                folder: root.child(cluster)?.as_cluster_folder().child("instancegroup")?,
+                kind: StoredKind::Groups,
+            }),
+            Backend::Rest(client) => Arc::new(RestStorage::new(client, cluster)?),
+        })
+    }
+
+    /// How many requests one call has in flight.
+    pub(super) fn concurrency(&self) -> usize {
+        self.context.settings.concurrency
+    }
+
+    /// How many clusters one call works on at once, if each may take many requests.
+    pub(super) fn clusters_at_once(&self) -> usize {
+        self.concurrency().div_ceil(8)
     }
 }
 

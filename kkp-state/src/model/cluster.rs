@@ -152,6 +152,15 @@ model! {
 resource!(Cluster, "kops.k8s.io", "v1alpha2", "Cluster", "clusters", NamespaceResourceScope);
 
 impl Cluster {
+    /// Whether an etcd member runs on the group with this name.
+    pub(crate) fn has_etcd_on(&self, group: &str) -> bool {
+        self.spec
+            .etcd_clusters
+            .iter()
+            .flat_map(|etcd| &etcd.etcd_members)
+            .any(|member| member.instance_group == group)
+    }
+
     /// A cluster with this name and spec.
     pub fn new(name: impl Into<String>, spec: ClusterSpec) -> Self {
         Self::named(name.into()).with_spec(spec)

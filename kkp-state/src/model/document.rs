@@ -11,6 +11,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::cluster::Cluster;
+use super::fields::{self, FieldType};
 use super::instance_group::InstanceGroup;
 use super::keyset::Keyset;
 use super::ssh_credential::SshCredential;
@@ -39,6 +40,14 @@ pub(crate) trait Document:
     + Sync
     + 'static
 {
+    /// The types of its fields, where kOps' table has them.
+    const FIELDS: FieldType = FieldType::Object(&[]);
+
+    /// How messages name it.
+    fn subject(&self) -> String {
+        format!("{} {}", Self::kind(&()), self.meta().name.as_deref().unwrap_or_default())
+    }
+
     fn decode(mut value: Value) -> Result<Self> {
         let kind = Self::kind(&());
         match value["apiVersion"].as_str() {
@@ -62,6 +71,19 @@ pub(crate) trait Document:
         }
     }
 
+    /// Like `decode`, for a value from a file. Checking and writing an object copies it several times, so one
+    /// object may take only a part of its file's memory.
+    fn decode_within(value: Value, limits: yaml::Limits) -> Result<Self> {
+        let limit = limits.memory() / 8;
+        if yaml::memory_of(&value) > limit {
+            return Err(Error::invalid(format!(
+                "it has so many nodes that they pass the limit of {} MiB of memory for one object, which grows with the size limit",
+                limit >> 20
+            )));
+        }
+        Self::decode(value)
+    }
+
     /// With its type, even if it was built from `default()`.
     fn encode(&self) -> Value {
         let mut value = self.to_json();
@@ -71,8 +93,14 @@ pub(crate) trait Document:
     }
 }
 
-impl Document for Cluster {}
-impl Document for InstanceGroup {}
+impl Document for Cluster {
+    const FIELDS: FieldType = fields::CLUSTER;
+}
+
+impl Document for InstanceGroup {
+    const FIELDS: FieldType = fields::INSTANCE_GROUP;
+}
+
 impl Document for Keyset {}
 impl Document for SshCredential {}
 

@@ -70,6 +70,10 @@ resource!(
 );
 
 impl InstanceGroup {
+    pub(crate) fn is_control_plane(&self) -> bool {
+        ["Master", "ControlPlane"].contains(&self.spec.role.as_str())
+    }
+
     /// A group with this name and spec.
     pub fn new(name: impl Into<String>, spec: InstanceGroupSpec) -> Self {
         Self::named(name.into()).with_spec(spec)

@@ -3,18 +3,15 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
 use k8s_openapi::jiff::Timestamp;
-use kkp_core::__private::error::Violations;
 use kkp_core::__private::model::{model, resource};
 use kkp_core::__private::syntax::encoding;
 use kkp_core::{Error, ErrorKind, Result};
 use kube::ResourceExt;
 use num_bigint::BigInt;
-use rustls::pki_types::PrivateKeyDer;
-use rustls::pki_types::pem::PemObject;
 use secrecy::{ExposeSecret, SecretString};
 
+use super::certificate::Certificate;
 use super::keypair::Keypair;
-use super::private_key::loadable_key;
 use crate::random::random;
 
 model! {
@@ -88,7 +85,7 @@ fn decoded(material: &str) -> Option<String> {
 }
 
 /// The time in nanoseconds, above 32 random bits.
-fn fresh_id() -> Result<BigInt> {
+pub(crate) fn fresh_id() -> Result<BigInt> {
     Ok((BigInt::from(Timestamp::now().as_nanosecond()) << 32) + (random()? >> 32))
 }
 
@@ -108,15 +105,29 @@ impl KeysetItem {
         self.distrust_timestamp.is_none()
     }
 
-    fn number(&self) -> Option<BigInt> {
+    /// The subject of its certificate, such as `CN=kubernetes-ca`.
+    pub fn subject(&self) -> Option<String> {
+        Some(self.parsed_certificate()?.subject().to_string())
+    }
+
+    /// When its certificate expires.
+    pub fn expiry(&self) -> Option<Timestamp> {
+        Some(self.parsed_certificate()?.expiry())
+    }
+
+    pub(crate) fn parsed_certificate(&self) -> Option<Certificate> {
+        Certificate::from_pem(self.certificate()?.as_bytes()).ok()
+    }
+
+    pub(super) fn number(&self) -> Option<BigInt> {
         Some(&self.id).filter(|id| id.len() <= 128 && !id.contains('_'))?.parse().ok()
     }
 
     fn serial(&self) -> Option<BigInt> {
-        Some(Keypair::new(self.certificate()?).ok()?.serial)
+        Some(self.parsed_certificate()?.serial())
     }
 
-    fn can_sign(&self) -> bool {
+    pub(super) fn can_sign(&self) -> bool {
         self.is_trusted()
             && self.number().is_some()
             && self.certificate().is_some()
@@ -149,7 +160,7 @@ impl Keyset {
         let mut trusted: Vec<_> = self.spec.keys.iter().filter(|item| item.is_trusted()).collect();
         trusted.sort_by_key(|item| (item.number(), &item.id));
         let pems = trusted.into_iter().filter_map(KeysetItem::certificate);
-        pems.map(|pem| Keypair::new(&pem).map_or(pem, |first| first.certificate_pem())).collect()
+        pems.map(|pem| Certificate::from_pem(pem.as_bytes()).map_or(pem, |first| first.to_pem())).collect()
     }
 
     /// Adds an item that is trusted but does not sign, and returns its ID. Repeating this adds nothing.
@@ -170,9 +181,8 @@ impl Keyset {
     }
 
     fn insert(&mut self, keypair: &Keypair, role: Role) -> Result<String> {
-        // Without this, a new item with a higher ID would become the primary by default.
-        self.spec.primary_id = self.primary().map(|primary| primary.id.clone()).unwrap_or_default();
-        let certificate = keypair.certificate_pem();
+        self.pin_primary();
+        let certificate = keypair.certificate.to_pem();
         let key = keypair.private_key.as_ref().map(|key| BASE64_STANDARD.encode(key.expose_secret()));
         if let Some(present) =
             self.spec.keys.iter_mut().find(|item| item.certificate().as_ref() == Some(&certificate))
@@ -199,7 +209,7 @@ impl Keyset {
     fn new_id(&self, keypair: &Keypair, role: Role) -> Result<BigInt> {
         let fresh = fresh_id()?;
         let taken: Vec<_> = self.spec.keys.iter().filter_map(KeysetItem::number).collect();
-        let serial = &keypair.serial;
+        let serial = &keypair.certificate.serial();
         let is_free = *serial <= fresh && !taken.contains(serial);
         let keeps_order = role == Role::Secondary || taken.iter().all(|id| id < serial);
         let id = if is_free && keeps_order { serial.clone() } else { fresh };
@@ -250,6 +260,21 @@ impl Keyset {
         Ok(changed)
     }
 
+    /// Trusts a distrusted item again. The primary stays the same.
+    pub fn trust(&mut self, id: &str) -> Result<()> {
+        self.item(id)?;
+        self.pin_primary();
+        for item in self.spec.keys.iter_mut().filter(|item| item.id == id) {
+            item.distrust_timestamp = None;
+        }
+        Ok(())
+    }
+
+    /// Without this, a further trusted item with a higher ID would become the primary by default.
+    fn pin_primary(&mut self) {
+        self.spec.primary_id = self.primary().map(|primary| primary.id.clone()).unwrap_or_default();
+    }
+
     fn item(&self, id: &str) -> Result<&KeysetItem> {
         self.spec
             .keys
@@ -260,39 +285,5 @@ impl Keyset {
 
     fn refusal(&self, cause: &str) -> Error {
         Error::invalid(format!("cannot change Keyset {}: {cause}", self.name_any()))
-    }
-
-    /// The keyset as kOps would write it, if kOps can read it.
-    pub(crate) fn storable(&self) -> Result<Self> {
-        self.check_types()?;
-        let mut keyset = self.clone();
-        let mut found = Violations::default();
-        for (index, item) in self.spec.keys.iter().enumerate() {
-            let path = |field| format!("spec.keys[{index}].{field}");
-            if self.spec.keys[..index].iter().any(|earlier| earlier.id == item.id) {
-                found.duplicate(path("id"), "is used twice");
-            }
-            if !item.public_material.is_empty() && item.serial().is_none() {
-                found.invalid(path("publicMaterial"), "must be the base64 of a PEM certificate");
-            }
-            let is_key = |pem: SecretString| {
-                PrivateKeyDer::from_pem_slice(pem.expose_secret().as_bytes())
-                    .is_ok_and(|key| loadable_key(&key).is_some())
-            };
-            if !item.private_material.expose_secret().is_empty() && !item.private_key().is_some_and(is_key) {
-                found.invalid(path("privateMaterial"), "must be the base64 of a whole RSA or EC key in PEM");
-            }
-        }
-        let is_named = |item: &KeysetItem| self.spec.primary_id.is_empty() || self.spec.primary_id == item.id;
-        match self.primary().filter(|primary| primary.can_sign() && is_named(primary)) {
-            Some(primary) => keyset.spec.primary_id.clone_from(&primary.id),
-            None => found.invalid("spec.primaryId", "must name a trusted item with a certificate and a key"),
-        }
-        if !["", "Keypair"].contains(&self.spec.kind.as_str()) {
-            found.unsupported("spec.type", "must be Keypair");
-        }
-        keyset.spec.kind = "Keypair".into();
-        keyset.spec.keys.sort_by_key(|item| (item.number(), item.id.clone()));
-        found.finish(format_args!("Keyset {}", self.name_any())).map(|()| keyset)
     }
 }

@@ -1,13 +1,14 @@
 //! The rules for a cluster as a whole: its name, version, cloud and DNS.
 
 use kkp_core::__private::syntax::names::{SUBDOMAIN_RULE, is_subdomain};
-use kkp_core::Result;
+use kkp_core::{Result, Warning};
 
 use super::common::Machines;
-use super::node::{Node, check};
+use super::node::{Node, review};
+use super::review::{Review, Strictness};
 use super::update_options::UpdateOptions;
-use super::{common, etcd, network};
-use crate::model::Cluster;
+use super::{addons, common, components, etcd, iam, load_balancer, network, plug_ins, types, version};
+use crate::model::{Cluster, Document};
 
 const CLOUDS: [&str; 8] =
     ["aws", "azure", "digitalocean", "gce", "hetzner", "linode", "openstack", "scaleway"];
@@ -46,29 +47,40 @@ const SETTINGS_OF: [(&str, &[&str]); 2] = [
 impl Cluster {
     /// Checks the rules for a new cluster. The error lists every violation.
     pub fn validate(&self) -> Result<()> {
-        check(self, rules)
+        review_cluster(self).conclude(Strictness::Lenient).map(drop)
     }
 
-    /// Checks the rules for a new cluster, and those for changing `old` into this one.
+    /// Checks the rules for changing `old` into this cluster. A fault that `old` has too is no error.
     pub fn validate_update(&self, old: &Self, options: &UpdateOptions) -> Result<()> {
-        check(self, |cluster| {
-            rules(cluster);
-            etcd::update_rules(&cluster.at("spec.etcdClusters"), &old.spec.etcd_clusters, options);
-            for (key, label) in cluster.at("spec.cloudLabels").entries() {
-                common::reserved_cloud_label(key, &label);
-            }
-        })
+        review_cluster_update(self, old, options).conclude(Strictness::Lenient).map(drop)
     }
+
+    /// What does not stop a write, but needs a look: unknown fields, and rules that depend on kOps' version.
+    pub fn warnings(&self) -> Vec<Warning> {
+        review_cluster(self).warnings()
+    }
+}
+
+pub(crate) fn review_cluster(cluster: &Cluster) -> Review {
+    review(cluster, rules)
+}
+
+pub(crate) fn review_cluster_update(new: &Cluster, old: &Cluster, options: &UpdateOptions) -> Review {
+    let update_rules = |cluster: &Node<'_>| {
+        rules(cluster);
+        version::update_rules(&cluster.at("spec.kubernetesVersion"), &old.spec.kubernetes_version);
+        etcd::update_rules(&cluster.at("spec.etcdClusters"), &old.spec.etcd_clusters, options);
+        for (key, label) in cluster.at("spec.cloudLabels").entries() {
+            common::reserved_cloud_label(key, &label);
+        }
+    };
+    review(new, update_rules).since(|| review(old, update_rules))
 }
 
 fn rules(cluster: &Node<'_>) {
     let metadata = cluster.at("metadata");
     let spec = cluster.at("spec");
-    let version = spec.at("kubernetesVersion");
-    version.invalid_if(
-        !is_kubernetes_version(version.required()),
-        "must be a version such as 1.35.0, or a URL with one",
-    );
+    version::rules(&spec.at("kubernetesVersion"));
     let cloud = cloud(&metadata, &spec);
     let dns = dns(&spec, cloud);
 
@@ -91,6 +103,16 @@ fn rules(cluster: &Node<'_>) {
     common::node_settings(&spec, Machines::Other);
     removed_features(&spec);
     discovery(&spec.at("serviceAccountIssuerDiscovery"));
+    spec.at("topology.dns.type").by_version().forbidden_if(
+        name.text().ends_with(".k8s.local") && dns != "None",
+        "must be None for a .k8s.local name since kOps 1.37, which has no gossip DNS",
+    );
+    load_balancer::rules(&spec, cloud);
+    plug_ins::rules(&spec, cloud);
+    components::rules(&spec, cloud);
+    addons::rules(&spec, cloud);
+    iam::rules(&spec);
+    types::rules(cluster, Cluster::FIELDS);
 }
 
 fn removed_features(spec: &Node<'_>) {
@@ -105,21 +127,7 @@ fn removed_features(spec: &Node<'_>) {
     }
     legacy_iam.forbidden_if(uses_legacy_iam, REMOVED);
     runtime.forbidden_if(uses_docker, REMOVED);
-}
-
-fn is_kubernetes_version(text: &str) -> bool {
-    let is_number = |digits: &str| !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit());
-    let version = text.trim().strip_prefix('v').unwrap_or(text.trim());
-    let (core, suffix) = version.split_at(version.find(['-', '+']).unwrap_or(version.len()));
-    let parts: Vec<_> = core.split('.').collect();
-    let has_tag = parts.len() == 3
-        && suffix.len() > 1
-        && suffix.chars().all(|c| c.is_ascii_alphanumeric() || "-+.".contains(c));
-    let in_url = text
-        .split("/v1.")
-        .skip(1)
-        .any(|rest| rest.split_once('.').is_some_and(|(minor, _)| is_number(minor)));
-    in_url || (parts.len() <= 3 && parts.iter().all(|part| is_number(part)) && (suffix.is_empty() || has_tag))
+    runtime.one_of(&["containerd"]);
 }
 
 fn cloud<'a>(metadata: &Node<'a>, spec: &Node<'a>) -> &'a str {
@@ -139,7 +147,6 @@ fn cloud<'a>(metadata: &Node<'a>, spec: &Node<'a>) -> &'a str {
     if is_metal { "metal" } else { cloud }
 }
 
-/// kOps 1.37 also demands `None` for a `.k8s.local` name. That is left out, so that such clusters stay editable.
 fn dns<'a>(spec: &Node<'a>, cloud: &str) -> &'a str {
     let node = spec.at("topology.dns.type");
     let dns = node.one_of(&["Public", "Private", "None"]);
@@ -163,19 +170,8 @@ fn discovery(discovery: &Node<'_>) {
     store.invalid_if(store.is_set() && !is_valid, "must be gs://, or an S3 bucket without dots in its name");
     let service = discovery.at("discoveryService");
     service.forbidden_if(service.is_set() && store.is_set(), "may not be set together with discoveryStore");
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_kubernetes_version_is_numbers_or_a_url_with_them() {
-        for text in ["1.35.0", "v1.35", "1.35.0-rc.1", "https://example.com/v1.35.0/"] {
-            assert!(is_kubernetes_version(text), "{text}");
-        }
-        for text in ["latest", "1.35.0.1", "1.35-rc.1", "1.35.0-", "1..0"] {
-            assert!(!is_kubernetes_version(text), "{text}");
-        }
-    }
+    store.required_if(
+        discovery.at("enableAWSOIDCProvider").flag() && !store.is_set() && !service.is_set(),
+        "or a discoveryService is required with enableAWSOIDCProvider",
+    );
 }

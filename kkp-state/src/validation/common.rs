@@ -53,17 +53,24 @@ pub(super) fn node_settings(spec: &Node<'_>, machines: Machines) {
         asset.at("content").required();
     }
     for hook in spec.at("hooks").items().iter().filter(|hook| !hook.at("disabled").flag()) {
-        let container = hook.at("execContainer");
-        hook.required_if(
-            !container.is_set() && hook.at("manifest").text().is_empty(),
-            "needs a manifest or an execContainer",
-        );
-        if container.is_set() {
-            container.at("image").required();
-        }
+        hook_rules(hook);
     }
     rolling_update(spec, machines);
-    unquoted_text(spec);
+}
+
+pub(super) fn hook_rules(hook: &Node<'_>) {
+    let container = hook.at("execContainer");
+    let has_manifest = !hook.at("manifest").text().is_empty();
+    hook.required_if(!container.is_set() && !has_manifest, "needs a manifest or an execContainer");
+    if container.is_set() {
+        container.at("image").required();
+    }
+    if hook.at("useRawManifest").flag() {
+        hook.required_if(!has_manifest, "needs a manifest with useRawManifest");
+        for units in ["before", "requires"].map(|key| hook.at(key).by_version()) {
+            units.forbidden_if(!units.items().is_empty(), "may not be set with useRawManifest");
+        }
+    }
 }
 
 fn rolling_update(spec: &Node<'_>, machines: Machines) {
@@ -87,38 +94,19 @@ fn amount(node: &Node<'_>) -> Option<i64> {
     amount
 }
 
-/// kOps cannot read a file with a number or boolean in a text field. Among the fields that are only
-/// carried, these are the ones that people leave unquoted.
-fn unquoted_text(node: &Node<'_>) {
-    match node.value {
-        Value::Array(_) => node.items().iter().for_each(unquoted_text),
-        Value::Object(_) => {
-            for (key, child) in node.entries() {
-                let texts = match key {
-                    // Its gates alone are booleans.
-                    "featureGates" if node.path == "spec.certManager" => {
-                        for (_, gate) in child.entries() {
-                            gate.flag();
-                        }
-                        continue;
-                    }
-                    "featureGates" | "runtimeConfig" | "nodeLabels" if child.value.is_object() => {
-                        child.entries().into_iter().map(|(_, text)| text).collect()
-                    }
-                    "env" if child.value.is_array() => {
-                        child.items().iter().map(|variable| variable.key("value")).collect()
-                    }
-                    "version" => vec![child],
-                    _ => {
-                        unquoted_text(&child);
-                        continue;
-                    }
-                };
-                for text in texts {
-                    text.text();
-                }
-            }
-        }
-        _ => {}
+/// The resource in `arn:PARTITION:SERVICE:REGION:ACCOUNT:RESOURCE`, or nothing.
+pub(super) fn arn_resource(text: &str) -> &str {
+    match text.splitn(6, ':').collect::<Vec<_>>()[..] {
+        ["arn", _, _, _, _, resource] => resource,
+        _ => "",
     }
+}
+
+pub(super) fn warm_pool(pool: &Node<'_>) {
+    let min = pool.at("minSize");
+    let max = pool.at("maxSize");
+    for size in [&min, &max] {
+        size.invalid_if(size.number().is_some_and(i64::is_negative), "may not be negative");
+    }
+    max.invalid_if(max.number().is_some() && max.number() < min.number(), "may not be below minSize");
 }

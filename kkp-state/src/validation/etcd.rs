@@ -1,6 +1,6 @@
 //! The rules for `spec.etcdClusters`.
 
-use super::node::Node;
+use super::node::{Node, unique};
 use super::update_options::UpdateOptions;
 use crate::model::EtcdCluster;
 
@@ -32,6 +32,7 @@ pub(super) fn rules(list: &Node<'_>) {
             "must equal the first etcd cluster's",
         );
     }
+    unique(clusters.iter().map(|cluster| cluster.at("backups.backupStore")), "is another etcd cluster's too");
 }
 
 pub(super) fn update_rules(list: &Node<'_>, before: &[EtcdCluster], options: &UpdateOptions) {

@@ -1,12 +1,13 @@
 //! The rules for an instance group.
 
 use kkp_core::__private::syntax::names::{SUBDOMAIN_RULE, is_subdomain};
-use kkp_core::{Result, ViolationKind};
+use kkp_core::{Result, ViolationKind, Warning};
 
-use super::common;
-use super::common::Machines;
-use super::node::{Node, check};
-use crate::model::{CLUSTER_LABEL, InstanceGroup};
+use super::common::{Machines, arn_resource};
+use super::node::{Node, review};
+use super::review::{Review, Strictness};
+use super::{common, components, types};
+use crate::model::{CLUSTER_LABEL, Document, InstanceGroup};
 
 const ROLES: [&str; 5] = ["Master", "ControlPlane", "Node", "Bastion", "APIServer"];
 const USER_DATA_TYPES: [&str; 8] = [
@@ -23,30 +24,26 @@ const USER_DATA_TYPES: [&str; 8] = [
 impl InstanceGroup {
     /// Checks the rules for a new group. The error lists every violation.
     ///
-    /// As in kOps' store, the group is not compared with its cluster: an unknown subnet passes.
+    /// The group is not compared with its cluster. That gives warnings, from a write or from
+    /// [`Manifest::validate`](crate::Manifest::validate).
     pub fn validate(&self) -> Result<()> {
-        check_group(self, None, NameRule::New)
+        review_group(self, None).conclude(Strictness::Lenient).map(drop)
+    }
+
+    /// What does not stop a write, but needs a look: unknown fields, and rules that depend on kOps' version.
+    pub fn warnings(&self) -> Vec<Warning> {
+        review_group(self, None).warnings()
     }
 }
 
-/// Which names a group may have.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum NameRule {
-    /// A DNS name other than `config`.
-    New,
-    /// Whatever name kOps accepted.
-    Stored,
-}
-
 /// With `cluster`, the group's label may name no other.
-pub(crate) fn check_group(group: &InstanceGroup, cluster: Option<&str>, names: NameRule) -> Result<()> {
-    let is_new = names == NameRule::New;
-    check(group, |group| {
+pub(crate) fn review_group(group: &InstanceGroup, cluster: Option<&str>) -> Review {
+    review(group, |group| {
         let name = group.at("metadata.name");
         let label = group.at("metadata.labels").key(CLUSTER_LABEL);
-        name.invalid_if(!is_subdomain(name.required()) && is_new, SUBDOMAIN_RULE);
+        name.invalid_if(!is_subdomain(name.required()), SUBDOMAIN_RULE);
         name.forbidden_if(
-            name.text() == "config" && is_new,
+            name.text() == "config",
             "may not be config: kOps would take the group for a cluster",
         );
         label.forbidden_if(
@@ -64,6 +61,8 @@ pub(crate) fn check_group(group: &InstanceGroup, cluster: Option<&str>, names: N
         machine_settings(&spec);
         labels(&spec, name.text());
         common::node_settings(&spec, machines);
+        types::rules(group, InstanceGroup::FIELDS);
+        later_checks(&spec.by_version());
     })
 }
 
@@ -84,10 +83,24 @@ fn sizes(spec: &Node<'_>, machines: Machines) {
     max.forbidden_if(max.number().is_some() && max.number() < min.number(), "may not be below minSize");
 }
 
-/// Whether it is `arn:PARTITION:SERVICE:REGION:ACCOUNT:RESOURCE`, for a resource with this prefix.
-fn is_arn(text: &str, prefix: &str) -> bool {
-    let parts: Vec<_> = text.splitn(6, ':').collect();
-    matches!(parts[..], ["arn", _, _, _, _, resource] if resource.starts_with(prefix))
+/// What kOps checks when it updates the cluster, though not when it stores the group.
+fn later_checks(spec: &Node<'_>) {
+    spec.choices(&[
+        ("manager", &["CloudGroup", "Karpenter"]),
+        ("cpuCredits", &["standard", "unlimited"]),
+        ("instanceInterruptionBehavior", &["terminate", "hibernate", "stop"]),
+        ("instanceMetadata.httpTokens", &["optional", "required"]),
+        ("gcpProvisioningModel", &["STANDARD", "SPOT"]),
+    ]);
+    for size in ["minSize", "maxSize", "rootVolumeSize"].map(|key| spec.at(key)) {
+        size.invalid_if(size.number().is_some_and(i64::is_negative), "may not be negative");
+    }
+    // Unlike a cluster's, a group's disabled hook is checked like any other.
+    for hook in spec.at("hooks").items().iter().filter(|hook| hook.at("disabled").flag()) {
+        common::hook_rules(hook);
+    }
+    common::warm_pool(&spec.at("warmPool"));
+    components::kubelet(&spec.at("kubelet"));
 }
 
 fn machine_settings(spec: &Node<'_>) {
@@ -114,7 +127,7 @@ fn machine_settings(spec: &Node<'_>) {
     }
     let profile = spec.at("iam.profile");
     profile.invalid_if(
-        profile.is_set() && !is_arn(profile.text(), "instance-profile/"),
+        !profile.value.is_null() && !arn_resource(profile.text()).starts_with("instance-profile/"),
         "must be the ARN of an instance profile",
     );
     for balancer in spec.at("externalLoadBalancers").items() {
@@ -126,7 +139,7 @@ fn machine_settings(spec: &Node<'_>) {
         );
         name.invalid_if(name.text().len() > 32, "may have at most 32 characters");
         group.invalid_if(
-            group.is_set() && !is_arn(group.text(), "targetgroup/"),
+            group.is_set() && !arn_resource(group.text()).starts_with("targetgroup/"),
             "must be the ARN of a target group",
         );
     }

@@ -5,14 +5,14 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 use kkp_core::ViolationKind;
 
-use super::node::Node;
+use super::node::{Node, unique};
 
 const PLUG_INS: [&str; 10] =
     ["amazonvpc", "calico", "cilium", "cni", "flannel", "gce", "kindnet", "kopeio", "kubenet", "kuberouter"];
 const REMOVED_PLUG_INS: [&str; 6] = ["classic", "external", "weave", "canal", "romana", "lyftvpc"];
 
 /// Unset is accepted.
-fn cidr(node: &Node<'_>) -> Option<IpNet> {
+pub(super) fn cidr(node: &Node<'_>) -> Option<IpNet> {
     // The standard parser refuses leading zeros, as Go does.
     let net = node.text().split_once('/').and_then(|(address, length)| {
         IpNet::new(address.parse().ok()?, length.parse().ok().filter(|_| !length.starts_with('+'))?).ok()
@@ -66,6 +66,13 @@ fn ranges(spec: &Node<'_>, cloud: &str) -> Ranges {
     );
     network.forbidden_if(network.is_set() && cloud == "gce", "may not be set on gce");
     further.forbidden_if(!further.items().is_empty() && cloud != "aws", "is only for aws");
+    network.forbidden_if(
+        network.is_set() && cloud == "digitalocean" && spec.at("networkID").is_set(),
+        "may not be set beside networkID on digitalocean",
+    );
+    for range in further.items() {
+        range.required();
+    }
     let networks: Vec<_> = [network].iter().chain(&further.items()).filter_map(cidr).collect();
 
     let node = spec.at("nonMasqueradeCIDR");
@@ -141,6 +148,8 @@ fn subnets(spec: &Node<'_>, cloud: &str, ranges: &Ranges) {
             );
         }
         ipv6_and_egress(subnet, cloud);
+        cloud_rules(subnet, spec, cloud);
+        routes(subnet, cloud);
     }
     let balancer = spec.at("api.loadBalancer.type");
     let has_private = subnets.iter().any(|subnet| subnet.at("type").text() == "Private");
@@ -148,6 +157,48 @@ fn subnets(spec: &Node<'_>, cloud: &str, ranges: &Ranges) {
         balancer.text() == "Internal" && !has_private,
         "cannot be Internal without a Private subnet",
     );
+}
+
+fn cloud_rules(subnet: &Node<'_>, spec: &Node<'_>, cloud: &str) {
+    let has_range = ["cidr", "ipv6CIDR", "id"].iter().any(|key| subnet.at(key).is_set());
+    subnet.at("cidr").warning("SubnetWithoutCIDR").required_if(
+        !has_range && ["aws", "azure", "openstack"].contains(&cloud),
+        "is missing. `kops create -f` would assign one, and this does not",
+    );
+    let zone = subnet.at("zone").by_version();
+    zone.forbidden_if(
+        cloud == "gce" && zone.is_set(),
+        "may not be set on gce, where a subnet spans its region",
+    );
+    let has_external_network = !spec.at("cloudConfig.openstack.router.externalNetwork").value.is_null();
+    subnet.at("type").forbidden_if(
+        cloud == "openstack" && subnet.at("type").text() == "Public" && !has_external_network,
+        "cannot be Public without cloudConfig.openstack.router.externalNetwork",
+    );
+}
+
+fn routes(subnet: &Node<'_>, cloud: &str) {
+    const TARGETS: [&str; 6] = ["pcx-", "i-", "nat-", "tgw-", "igw-", "eigw-"];
+    let list = subnet.at("additionalRoutes");
+    let routes = list.items();
+    if routes.is_empty() {
+        return;
+    }
+    let is_own_private = subnet.at("type").text() == "Private" && !subnet.at("id").is_set();
+    list.by_version()
+        .forbidden_if(cloud != "aws" || !is_own_private, "needs a Private subnet that kOps makes on aws");
+    // Only on AWS does kOps look at the routes themselves.
+    for route in routes.iter().filter(|_| cloud == "aws") {
+        let target = route.at("target");
+        route.at("cidr").required();
+        cidr(&route.at("cidr"));
+        target.required();
+        target.by_version().invalid_if(
+            !TARGETS.iter().any(|prefix| target.text().starts_with(prefix)),
+            &format!("must begin with one of {}", TARGETS.join(", ")),
+        );
+    }
+    unique(routes.iter().map(|route| route.at("cidr")), "has two routes");
 }
 
 fn ipv6_and_egress(subnet: &Node<'_>, cloud: &str) {

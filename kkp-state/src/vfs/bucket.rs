@@ -1,59 +1,30 @@
 //! Any `ObjectStore` as a back end.
 
 use std::fmt;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use async_trait::async_trait;
-use futures::TryStreamExt;
+use futures::{TryFutureExt, TryStreamExt};
 use kkp_core::__private::error::found;
-use kkp_core::__private::sync::lock;
 use kkp_core::__private::syntax::size;
 use kkp_core::{Error, ErrorKind, Recovery, Result};
 use object_store::path::Path;
 use object_store::{Attribute, GetOptions, ObjectStore, ObjectStoreExt, PutMode, PutOptions, UpdateVersion};
 
+use super::exchange::{Observed, observed};
 use super::interface::{Condition, Entry, File, Version, Vfs, WriteOptions};
-use crate::random::random;
+use crate::recent_writes::RecentWrites;
 
-/// Object metadata by which a write whose reply was lost knows itself from an equal one of another's.
-const WRITE_ID: Attribute = Attribute::Metadata(std::borrow::Cow::Borrowed("kkpwrite"));
+/// The version of a write that others have followed already. No file has it.
+const SUPERSEDED: &str = "superseded";
 
-/// What the cloud back ends' transport saw during one operation. `object_store`'s own errors quote
-/// whole replies, which can hold session tokens, and do not tell a missing key from a missing bucket.
-#[derive(Clone, Default)]
-pub(super) struct Exchange {
-    /// The last reply, if it was no success.
-    pub(super) refusal: Option<Refusal>,
-    /// Why the last request got no reply.
-    pub(super) connection_error: Option<String>,
-    /// Whether a request may have been acted on without saying so.
-    pub(super) unclear: bool,
-}
-
-/// All that is kept of an error reply.
-#[derive(Clone)]
-pub(super) struct Refusal {
-    pub(super) status: u16,
-    /// The store's error code. It is empty if one was due, but is missing.
-    pub(super) code: Option<String>,
-}
-
-/// How an operation ended.
-struct Observed<T> {
-    result: Result<T>,
-    /// Whether a request may have been acted on without saying so.
-    is_unclear: bool,
-}
+/// The object metadata that holds the [`RecentWrites`].
+const WRITES: Attribute = Attribute::Metadata(std::borrow::Cow::Borrowed("kkpwrite"));
 
 /// A file's metadata.
 pub(super) struct Head {
     pub(super) version: Version,
-    /// The ID of the write that made this version.
-    write_id: Option<String>,
-}
-
-tokio::task_local! {
-    pub(super) static EXCHANGE: Mutex<Exchange>;
+    pub(super) writes: RecentWrites,
 }
 
 /// A [`Vfs`] over an `ObjectStore` that you have configured, for
@@ -61,6 +32,9 @@ tokio::task_local! {
 ///
 /// A write whose condition does not hold is `AlreadyExists` or `Conflict`. If the store cannot check
 /// conditions, it is `Unsupported`.
+///
+/// If the store repeats a write that had landed, that is recognised by the object's metadata. A store that
+/// keeps no metadata should therefore not retry writes.
 ///
 /// ```
 /// use std::sync::Arc;
@@ -77,14 +51,14 @@ tokio::task_local! {
 #[derive(Clone)]
 pub struct ObjectStoreVfs {
     store: Arc<dyn ObjectStore>,
-    /// Off for a user's store, which may refuse metadata and does not report unclear outcomes.
-    pub(super) marks_writes: bool,
+    /// Whether the transport tells of lost replies. A user's store may repeat a write and say nothing.
+    pub(super) sees_transport: bool,
 }
 
 impl ObjectStoreVfs {
     /// A back end whose keys are this store's paths.
     pub fn new(store: Arc<dyn ObjectStore>) -> Self {
-        Self { store, marks_writes: false }
+        Self { store, sees_transport: false }
     }
 
     /// A file's metadata, or `None` if there is no such file.
@@ -93,35 +67,81 @@ impl ObjectStoreVfs {
         let reply = found(observed(self.store.get_opts(&path(key)?, options)).await.result)?;
         Ok(reply.map(|reply| Head {
             version: version(reply.meta.e_tag, reply.meta.version),
-            write_id: reply.attributes.get(&WRITE_ID).map(|id| id.to_string()),
+            writes: reply.attributes.get(&WRITES).map(|text| RecentWrites::parse(text)).unwrap_or_default(),
         }))
     }
 
-    pub(super) async fn put(&self, key: &str, content: &[u8], condition: &Condition) -> Result<Version> {
-        let mut options = PutOptions::from(put_mode(condition)?);
-        let write_id = format!("{:016x}", random()?);
-        if self.marks_writes {
-            options.attributes.insert(WRITE_ID, write_id.clone().into());
+    /// `earlier` are the writes of the version that this one replaces, as far as they are known.
+    pub(super) async fn put(
+        &self,
+        key: &str,
+        content: &[u8],
+        condition: &Condition,
+        earlier: &RecentWrites,
+    ) -> Result<Version> {
+        let writes = earlier.with_new_write()?;
+        let mut put = self.send(key, content, condition, Some(&writes)).await?;
+        let is_unsupported = put.result.as_ref().is_err_and(|error| error.kind() == ErrorKind::Unsupported);
+        if is_unsupported && !self.sees_transport {
+            // It may be the metadata that the store refuses.
+            put = self.send(key, content, condition, None).await?;
         }
-        let put = observed(self.store.put_opts(&path(key)?, content.to_vec().into(), options)).await;
         let error = match put.result {
-            Ok(reply) => return Ok(version(reply.e_tag, reply.version)),
+            Ok(version) => return Ok(version),
             Err(error) => error,
         };
+
         let is_conflict = error.recovery() == Recovery::Reread;
-        if !put.is_unclear {
+        let may_have_landed = if self.sees_transport { put.is_unclear } else { is_conflict };
+        if !may_have_landed {
             return Err(if is_conflict { condition.unmet() } else { error });
         }
-        match self.head(key).await {
-            Ok(Some(head)) if head.write_id == Some(write_id) => Ok(head.version),
-            // It may have been written and then overwritten, so a blind retry could apply it twice.
-            _ if is_conflict => Err(Error::new(
+        match self
+            .head(key)
+            .await
+            .map(|head| Some((head.as_ref()?.writes.writes_since(&writes)?, head?.version)))
+        {
+            Ok(Some((0, version))) => Ok(version),
+            Ok(Some(_)) => Ok(Version::new(SUPERSEDED)),
+            _ if !is_conflict => Err(error),
+            Ok(None) if !self.sees_transport => Err(condition.unmet()),
+            // It may have been written and then overwritten by kOps, so a blind retry could apply it twice.
+            _ => Err(Error::new(
                 ErrorKind::Unavailable,
                 "it is unknown whether the write was applied: read it again",
             )),
-            _ => Err(error),
         }
     }
+
+    async fn send(
+        &self,
+        key: &str,
+        content: &[u8],
+        condition: &Condition,
+        writes: Option<&RecentWrites>,
+    ) -> Result<Observed<Version>> {
+        let mut options = PutOptions::from(put_mode(condition)?);
+        if let Some(writes) = writes {
+            options.attributes.insert(WRITES, writes.to_string().into());
+        }
+        let path = path(key)?;
+        let put = self.store.put_opts(&path, content.to_vec().into(), options);
+        Ok(observed(put.map_ok(|reply| version(reply.e_tag, reply.version))).await)
+    }
+
+    /// Checks a condition ahead of the write, and returns the writes that the file has had.
+    ///
+    /// MinIO lets `If-Match` revive a deleted key. This leaves one round trip in which it can.
+    pub(super) async fn check(&self, key: &str, condition: &Condition) -> Result<RecentWrites> {
+        let head = self.head(key).await?;
+        condition.check(head.as_ref().map(|head| &head.version))?;
+        Ok(head.map(|head| head.writes).unwrap_or_default())
+    }
+}
+
+/// What the keys below a folder begin with.
+fn prefix_of(folder: &str) -> String {
+    if folder.is_empty() { String::new() } else { format!("{folder}/") }
 }
 
 fn path(key: &str) -> Result<Path> {
@@ -153,48 +173,6 @@ fn put_mode(condition: &Condition) -> Result<PutMode> {
     Ok(PutMode::Update(UpdateVersion { e_tag: Some(tag.into()), version: generation }))
 }
 
-/// Runs an operation, and classifies its error by what the transport saw meanwhile.
-async fn observed<T>(operation: impl Future<Output = object_store::Result<T>>) -> Observed<T> {
-    let watched = async {
-        let outcome = operation.await;
-        let exchange = EXCHANGE.with(|exchange| lock(exchange).clone());
-        Observed { result: outcome.map_err(|error| classify(error, &exchange)), is_unclear: exchange.unclear }
-    };
-    EXCHANGE.scope(Mutex::default(), watched).await
-}
-
-fn classify(error: object_store::Error, exchange: &Exchange) -> Error {
-    use object_store::Error as Store;
-    if let Some(cause) = &exchange.connection_error {
-        return Error::new(ErrorKind::Unavailable, format!("the connection failed: {cause}"));
-    }
-    let kind = match &error {
-        Store::NotFound { .. } => ErrorKind::NotFound,
-        Store::AlreadyExists { .. } => ErrorKind::AlreadyExists,
-        Store::Precondition { .. } | Store::NotModified { .. } => ErrorKind::Conflict,
-        Store::NotSupported { .. } | Store::NotImplemented { .. } => ErrorKind::Unsupported,
-        Store::PermissionDenied { .. } | Store::Unauthenticated { .. } => ErrorKind::Denied,
-        Store::InvalidPath { .. } => ErrorKind::Invalid,
-        _ => ErrorKind::Unavailable,
-    };
-    let Some(Refusal { status, code }) = &exchange.refusal else {
-        return Error::new(kind, "the store failed").with_source(error);
-    };
-    let said = format!("the store answered HTTP {status} {}", code.as_deref().unwrap_or_default());
-    let refusal = Error::from_http_status(*status, said.trim_end());
-    match (code.as_deref(), kind) {
-        (Some("NoSuchBucket"), _) => {
-            refusal.with_kind(ErrorKind::Invalid).with_context("the bucket does not exist")
-        }
-        // S3 gives a code for a missing key. An ingress with a wrong route gives none.
-        (Some(""), _) if *status == 404 => refusal
-            .with_kind(ErrorKind::Invalid)
-            .with_context("the endpoint does not answer as a bucket does"),
-        (_, ErrorKind::AlreadyExists | ErrorKind::Conflict) => refusal.with_kind(kind),
-        _ => refusal,
-    }
-}
-
 #[async_trait]
 impl Vfs for ObjectStoreVfs {
     async fn read(&self, key: &str, size_limit: usize) -> Result<Option<File>> {
@@ -212,19 +190,28 @@ impl Vfs for ObjectStoreVfs {
     }
 
     async fn write(&self, key: &str, content: &[u8], options: &WriteOptions) -> Result<Version> {
-        // MinIO lets `If-Match` revive a deleted key. This leaves one round trip in which it can.
-        if matches!(options.condition, Condition::Unchanged(_)) {
-            options.condition.check(self.head(key).await?.as_ref().map(|head| &head.version))?;
-        }
-        self.put(key, content, &options.condition).await
+        let earlier = match &options.condition {
+            unchanged @ Condition::Unchanged(_) => self.check(key, unchanged).await?,
+            _ => RecentWrites::default(),
+        };
+        self.put(key, content, &options.condition, &earlier).await
     }
 
     async fn list(&self, folder: &str) -> Result<Vec<Entry>> {
+        let prefix = prefix_of(folder);
         let folder = path(folder)?;
-        let listed = observed(self.store.list_with_delimiter(Some(&folder))).await.result?;
+        let Observed { result, odd_keys, .. } = observed(self.store.list_with_delimiter(Some(&folder))).await;
+        let listed = result?;
         let name = |path: &Path| path.filename().filter(|_| *path != folder).map(String::from);
-        let files = listed.objects.iter().filter_map(|object| name(&object.location)).map(Entry::File);
-        Ok(files.chain(listed.common_prefixes.iter().filter_map(name).map(Entry::Folder)).collect())
+        let odd_entry = |name: &str| {
+            if name.ends_with('/') { Entry::Folder(name.into()) } else { Entry::File(name.into()) }
+        };
+
+        let mut entries: Vec<_> =
+            listed.objects.iter().filter_map(|object| name(&object.location)).map(Entry::File).collect();
+        entries.extend(listed.common_prefixes.iter().filter_map(name).map(Entry::Folder));
+        entries.extend(odd_keys.iter().filter_map(|key| key.strip_prefix(&prefix)).map(odd_entry));
+        Ok(entries)
     }
 
     async fn remove(&self, key: &str) -> Result<()> {
@@ -232,13 +219,14 @@ impl Vfs for ObjectStoreVfs {
     }
 
     async fn list_tree(&self, folder: &str) -> Result<Vec<String>> {
-        let prefix = if folder.is_empty() { String::new() } else { format!("{folder}/") };
-        let objects: Vec<_> = observed(self.store.list(Some(&path(folder)?)).try_collect()).await.result?;
+        let prefix = prefix_of(folder);
+        let keys = self.store.list(Some(&path(folder)?)).map_ok(|object| String::from(object.location));
+        let Observed { result, odd_keys, .. } = observed(keys.try_collect::<Vec<_>>()).await;
         // This leaves out the marker that some tools write for the folder itself.
-        Ok(objects
-            .iter()
-            .filter_map(|object| object.location.as_ref().strip_prefix(&prefix))
-            .map(String::from)
+        Ok(result?
+            .into_iter()
+            .chain(odd_keys)
+            .filter_map(|key| key.strip_prefix(&prefix).map(String::from))
             .collect())
     }
 }

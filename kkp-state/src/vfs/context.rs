@@ -81,7 +81,8 @@ impl VfsContext {
         self.with(|settings| settings.unconditional_writes = true)
     }
 
-    /// Sets the size in bytes past which a file or manifest is refused (32 MiB).
+    /// Sets the size in bytes past which a file or manifest is refused (32 MiB). The limit on the memory that
+    /// its nodes may take is 26 times that.
     #[must_use]
     pub fn with_size_limit(self, bytes: usize) -> Self {
         self.with(|settings| settings.limits.size = bytes)

@@ -21,7 +21,7 @@ pub(super) fn joined(folder: &str, name: &str) -> String {
     if folder.is_empty() || name.is_empty() { [folder, name].concat() } else { format!("{folder}/{name}") }
 }
 
-pub(super) fn is_name(name: &str) -> bool {
+pub(crate) fn is_name(name: &str) -> bool {
     !["", ".", ".."].contains(&name) && !name.contains(|c: char| c == '/' || c == '\\' || c.is_control())
 }
 

@@ -16,6 +16,8 @@ mod bucket;
 #[cfg(feature = "__cloud")]
 mod cloud;
 mod context;
+#[cfg(feature = "object-store")]
+mod exchange;
 mod interface;
 mod local;
 mod location;
@@ -27,5 +29,6 @@ mod settings;
 pub use bucket::ObjectStoreVfs;
 pub use context::VfsContext;
 pub use interface::{Condition, Entry, File, Version, Vfs, WriteOptions};
+pub(crate) use location::is_name;
 pub use memory::MemoryVfs;
 pub use path::VfsPath;

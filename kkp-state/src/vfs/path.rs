@@ -160,6 +160,8 @@ impl VfsPath {
     }
 
     /// The files at any depth, relative to the folder and sorted. A missing folder is empty.
+    ///
+    /// Other tools can leave keys that [`join`](Self::join) refuses, as with `//` or a tab. They are listed too.
     pub async fn list_tree(&self) -> Result<Vec<String>> {
         let mut files =
             found(self.call("list", self.vfs.list_tree(&self.location.key)).await)?.unwrap_or_default();

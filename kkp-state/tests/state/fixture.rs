@@ -1,10 +1,11 @@
 //! The stores, servers and sample data that the tests share.
 
 use std::path::PathBuf;
+use std::sync::mpsc::{Receiver, channel};
 
 use kkp_state::conformance::{sample_cluster, sample_group};
-use kkp_state::model::Keypair;
-use kkp_state::{Clientset, Cluster, DeleteOptions, Result, VfsContext};
+use kkp_state::model::{CLUSTER_LABEL, Keypair};
+use kkp_state::{Clientset, Cluster, DeleteOptions, Manifest, Result, VfsContext, Warning};
 use kkp_testkit::{ControlPlane, Minio, Proxy};
 use serde_json::json;
 use tempfile::TempDir;
@@ -104,6 +105,25 @@ pub(crate) async fn populate(store: &Clientset, name: &str, edit: impl FnOnce(&m
             .unwrap();
     }
     cluster
+}
+
+/// The sample cluster, with the groups `control-plane` and `nodes`.
+pub(crate) fn manifest_of(name: &str) -> Manifest {
+    let mut manifest = Manifest::default();
+    manifest.clusters.push(sample_cluster(name));
+    for (group, role) in [("control-plane", "Master"), ("nodes", "Node")] {
+        let mut group = sample_group(group);
+        group.spec.role = role.into();
+        group.metadata.labels = Some([(CLUSTER_LABEL.into(), name.into())].into());
+        manifest.instance_groups.push(group);
+    }
+    manifest
+}
+
+/// The store, and the warnings that its writes have given.
+pub(crate) fn with_warnings(store: &Clientset) -> (Clientset, Receiver<Warning>) {
+    let (sender, receiver) = channel();
+    (store.clone().with_warning_handler(move |warning| drop(sender.send(warning.clone()))), receiver)
 }
 
 pub(crate) async fn delete(store: &Clientset, name: &str) -> Result<()> {

@@ -46,6 +46,20 @@ async fn go_reads_any_string_that_we_write() {
 }
 
 #[tokio::test]
+async fn we_read_line_and_paragraph_separators_as_go_writes_them() {
+    let texts = samples("[ab '\n\u{2028}\u{2029}]{1,7}", 3000);
+    let document = json!({"apiVersion": "v1", "kind": "Cases", "cases": texts.iter().map(|text| json!({"text": text, "z": 1})).collect::<Vec<_>>()});
+    let convert = ["patch", "--local", "--filename=-", "--type=merge", "--patch={}", "--output=yaml"];
+    let written =
+        ControlPlane::shared().await.unwrap().kubectl(&convert, to_yaml(&document).unwrap()).await.unwrap();
+    assert!(written.contains('\u{2028}'));
+    let ours = Manifest::parse(&written).unwrap().addons.remove(0);
+    for (index, theirs) in as_go_reads(&written).await.iter().enumerate() {
+        assert_eq!(ours["cases"][index], *theirs, "{:?}", texts[index]);
+    }
+}
+
+#[tokio::test]
 async fn we_read_unquoted_values_as_go_does() {
     let plain = prop_oneof![
         "(?i)(y|n|yes|no|on|off|true|false|null|~)",

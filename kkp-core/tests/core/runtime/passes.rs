@@ -150,6 +150,8 @@ async fn a_warning_in_the_log_names_its_object() {
     let log = tempfile::NamedTempFile::new().unwrap();
     let subscriber =
         tracing_subscriber::fmt().with_env_filter("warn").with_ansi(false).with_writer(log.reopen().unwrap());
+    // With a single subscriber, tracing lets another test's thread decide that nobody listens.
+    let _second = tracing::Dispatch::new(tracing::subscriber::NoSubscriber::new());
     let _logging = tracing::subscriber::set_default(subscriber.finish());
     let mut shop = Shop::new("logs").await;
     shop.start().await;

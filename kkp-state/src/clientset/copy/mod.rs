@@ -1,5 +1,7 @@
-//! Copies a cluster between stores: take a snapshot, then transfer it.
+//! Copies a cluster between stores: take a snapshot, compare it with the other store, and transfer it.
 
+mod compare;
+mod contents;
 mod snapshot;
 mod transfer;
 

@@ -3,26 +3,20 @@
 use kkp_core::__private::syntax::names::is_subdomain;
 use kkp_core::{Change, Error, Outcome, Report, Result};
 use kube::ResourceExt;
-use kube::core::Selector;
-use secrecy::SecretSlice;
-use serde_json::Value;
 
+use super::contents::Contents;
 use crate::backend::storage::Backend;
 use crate::clientset::keys::LEGACY_NAMES;
 use crate::clientset::other_clusters::discovery_store;
 use crate::clientset::ssh;
 use crate::clientset::store::Clientset;
-use crate::model::{Cluster, Document, InstanceGroup, Keyset};
+use crate::model::{Cluster, Document};
 use crate::vfs::{Entry, VfsPath};
 
 /// Everything of a cluster that is to be copied, already adapted to the new store.
 pub(super) struct ClusterSnapshot {
     pub(super) cluster: Cluster,
-    pub(super) groups: Vec<InstanceGroup>,
-    pub(super) keysets: Vec<Keyset>,
-    pub(super) secrets: Vec<(String, SecretSlice<u8>)>,
-    pub(super) ssh_keys: Vec<String>,
-    pub(super) addons: Vec<Value>,
+    pub(super) contents: Contents,
     /// What is not copied, and why.
     pub(super) left_behind: Report,
 }
@@ -38,8 +32,23 @@ fn portable<T: Document>(mut object: T) -> T {
     object
 }
 
-fn skipped(kind: &str, name: &str, why: &str) -> Change {
+pub(super) fn skipped(kind: &str, name: &str, why: &str) -> Change {
     Change::new(kind, None, name, Outcome::Skipped(why.into()))
+}
+
+async fn uncopied_files(old_places: &[VfsPath]) -> Result<Report> {
+    let mut files = Report::new();
+    for place in old_places {
+        for Entry::File(top) | Entry::Folder(top) in place.list().await? {
+            let why = match top.as_str() {
+                "config" | "instancegroup" | "clusteraddons" | "pki" | "secrets" => continue,
+                "backups" => "etcd's backups are not copied",
+                _ => "`kops update cluster` writes its own files anew",
+            };
+            files.push(skipped("Files", &format!("{place}/{top}"), why));
+        }
+    }
+    Ok(files)
 }
 
 impl ClusterSnapshot {
@@ -64,50 +73,16 @@ impl ClusterSnapshot {
             return Err(Error::invalid("the copy would lie where the original does"));
         }
 
-        let mut snapshot = Self::read(from, source, &old_places).await?;
-        snapshot.note_uncopied_files(&old_places).await?;
+        let (mut contents, left_behind) =
+            futures::try_join!(Contents::read(from, &source), uncopied_files(&old_places))?;
+        contents.groups = contents.groups.into_iter().map(portable).collect();
+        contents.keysets = contents.keysets.into_iter().map(portable).collect();
+        let mut snapshot = Self { cluster: portable(source), contents, left_behind };
         snapshot.relocate(from, &old_places, given_base.or(new_folder).as_ref())?;
         if matches!(to.backend, Backend::Rest(_)) {
             snapshot.fit_for_rest()?;
         }
         Ok(snapshot)
-    }
-
-    async fn read(from: &Clientset, source: Cluster, old_places: &[VfsPath]) -> Result<Self> {
-        let all = Selector::default();
-        let groups = from.instance_groups(&source.name_any())?.list(&all).await?.into_complete()?;
-        let keysets = from.keys(&source)?.list(&all).await?.into_complete()?;
-        let ssh_keys = from.ssh_credentials(&source)?.list().await?;
-        let addons = if old_places.is_empty() { Vec::new() } else { from.addons(&source)?.list().await? };
-        let secret_store = from.secrets(&source)?;
-        let mut secrets = Vec::new();
-        for id in secret_store.list().await? {
-            let value = secret_store.get(&id).await?;
-            secrets.push((id, value));
-        }
-        Ok(Self {
-            cluster: portable(source),
-            groups: groups.into_iter().map(portable).collect(),
-            keysets: keysets.into_iter().map(portable).collect(),
-            secrets,
-            ssh_keys: ssh_keys.into_iter().map(|key| key.spec.public_key).collect(),
-            addons,
-            left_behind: Report::new(),
-        })
-    }
-
-    async fn note_uncopied_files(&mut self, old_places: &[VfsPath]) -> Result<()> {
-        for place in old_places {
-            for Entry::File(top) | Entry::Folder(top) in place.list().await? {
-                let why = match top.as_str() {
-                    "config" | "instancegroup" | "clusteraddons" | "pki" | "secrets" => continue,
-                    "backups" => "etcd's backups are not copied",
-                    _ => "`kops update cluster` writes its own files anew",
-                };
-                self.left_behind.push(skipped("Files", &place.child(&top)?.to_string(), why));
-            }
-        }
-        Ok(())
     }
 
     /// Leaves no path through which deleting the copy would reach the original's files.
@@ -149,10 +124,10 @@ impl ClusterSnapshot {
 
     /// Leaves behind what the REST back end cannot hold.
     fn fit_for_rest(&mut self) -> Result<()> {
-        for (id, _) in self.secrets.extract_if(.., |(id, _)| !is_subdomain(&format!("token-{id}"))) {
+        for (id, _) in self.contents.secrets.extract_if(.., |(id, _)| !is_subdomain(&format!("token-{id}"))) {
             self.left_behind.push(skipped("Secret", &id, "the REST back end needs a DNS name"));
         }
-        for key in self.ssh_keys.drain(self.ssh_keys.len().min(1)..) {
+        for key in self.contents.ssh_keys.drain(self.contents.ssh_keys.len().min(1)..) {
             self.left_behind.push(skipped(
                 "SSHCredential",
                 &ssh::fingerprint(&key)?,
@@ -162,18 +137,18 @@ impl ClusterSnapshot {
         if self.cluster.spec.config_base.is_empty() {
             let why = "none was given for the copy; kOps needs one to update or delete it";
             self.left_behind.push(skipped("Field", "spec.configBase", why));
-            if !self.addons.is_empty() {
-                self.addons.clear();
+            if !self.contents.addons.is_empty() {
+                self.contents.addons.clear();
                 let why = "the REST back end needs a config base for them";
                 self.left_behind.push(skipped("Addons", "default", why));
             }
         }
         // There, kOps does not fall back to the old names.
         for (current, legacy) in LEGACY_NAMES {
-            if self.keysets.iter().any(|keyset| keyset.name_any() == current) {
+            if self.contents.keysets.iter().any(|keyset| keyset.name_any() == current) {
                 continue;
             }
-            for keyset in self.keysets.iter_mut().filter(|keyset| keyset.name_any() == legacy) {
+            for keyset in self.contents.keysets.iter_mut().filter(|keyset| keyset.name_any() == legacy) {
                 keyset.metadata.name = Some(current.into());
             }
         }

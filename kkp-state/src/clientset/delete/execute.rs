@@ -1,6 +1,6 @@
 //! Makes the plan for deleting a cluster, and carries it out.
 
-use kkp_core::__private::api::concurrently;
+use futures::{StreamExt, TryStreamExt, stream};
 use kkp_core::{Error, ErrorKind, Result};
 use kube::ResourceExt;
 use kube::core::Selector;
@@ -78,10 +78,9 @@ impl Clientset {
             ));
         }
         let (last, first): (Vec<_>, Vec<_>) = fresh.targets.iter().partition(|target| target.goes_last());
-        let removals = first.into_iter().map(|target| self.remove(&plan.cluster, target)).collect();
-        for outcome in concurrently(self.context.settings.concurrency, removals).await {
-            outcome?;
-        }
+        // One future for each of thousands of backups would take more memory than all else.
+        let removals = stream::iter(0..first.len()).map(|index| self.remove(&plan.cluster, first[index]));
+        removals.buffer_unordered(self.concurrency().max(1)).try_collect::<()>().await?;
         for target in last {
             self.remove(&plan.cluster, target).await?;
         }

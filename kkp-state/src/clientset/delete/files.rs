@@ -1,14 +1,12 @@
 //! Works out which files go with a cluster. Only what is known to be kOps' and this cluster's does.
 
-use std::collections::BTreeSet;
-
 use kkp_core::__private::error::found;
 use kkp_core::Result;
 
 use super::plan::{DeleteOptions, DeletePlan, Target};
 use crate::backend::file_blobs::unwrap_secret;
 use crate::backend::storage::Backend;
-use crate::clientset::other_clusters::{ReferencedPath, discovery_store, unless_denied};
+use crate::clientset::other_clusters::{IfDenied, ReferencedPath, discovery_store};
 use crate::clientset::paths::SpecStore;
 use crate::clientset::store::Clientset;
 use crate::model::Cluster;
@@ -66,9 +64,9 @@ impl Clientset {
         plan: &mut DeletePlan,
     ) -> Result<()> {
         let paths = self.cluster_paths(name, cluster)?;
-        let others = self.paths_of_other_clusters(name).await;
         let is_self_contained = paths.elsewhere().is_empty() && paths.discovery.is_none();
-        let others = if is_self_contained { unless_denied(others)? } else { others? };
+        let if_denied = if is_self_contained { IfDenied::Skip } else { IfDenied::Fail };
+        let others = self.paths_of_other_clusters(name, if_denied).await?;
 
         for path in paths.elsewhere().into_iter().chain(&paths.folder) {
             let sharer = others.iter().find(|other| paths.endangers(path, &other.place, &plan.options));
@@ -88,8 +86,10 @@ impl Clientset {
         }
         plan_roots(&paths, plan).await?;
         // A store below the base goes with it, whatever it holds.
-        let removed = BTreeSet::from_iter(plan.removals());
+        let removed = plan.removals_but_backups();
         plan.kept.retain(|file| !removed.contains(file));
+        plan.kept.sort();
+        plan.kept.dedup();
         Ok(())
     }
 
@@ -142,7 +142,7 @@ async fn plan_discovery(store: &VfsPath, plan: &mut DeletePlan) -> Result<()> {
 /// A `secretStore` or `keyStore` may hold other things, which stay.
 async fn plan_store(store: SpecStore, path: &VfsPath, plan: &mut DeletePlan) -> Result<()> {
     for relative in path.list_tree().await? {
-        let file = path.join(&relative)?;
+        let Some(file) = plan.addressable(path, &relative) else { continue };
         let is_kops = match store {
             // An interrupted write has left it.
             _ if file.name().starts_with(".kkp-") => true,
@@ -170,7 +170,7 @@ async fn plan_roots(paths: &ClusterPaths, plan: &mut DeletePlan) -> Result<()> {
         // A base inside the cluster's folder has had its own turn.
         let earlier_root = paths.base.as_ref().filter(|base| !base.is_same(root));
         for relative in root.list_tree().await? {
-            let file = root.join(&relative)?;
+            let Some(file) = plan.addressable(root, &relative) else { continue };
             match classify(&relative) {
                 FileKind::Backup if plan.options.keeps_backups => plan.kept.push(file.to_string()),
                 FileKind::Backup => plan.targets.push(Target::Backup(file)),

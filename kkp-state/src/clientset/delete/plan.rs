@@ -76,13 +76,30 @@ impl Target {
 }
 
 impl DeletePlan {
+    /// The file at a listed key. One that cannot be addressed, as with `//` or a tab in it, is noted as kept.
+    pub(super) fn addressable(&mut self, folder: &VfsPath, relative: &str) -> Option<VfsPath> {
+        let file = folder.join(relative).ok();
+        if file.is_none() {
+            self.kept.push(format!("{folder}/{}", relative.escape_debug()));
+        }
+        file
+    }
+
+    pub(super) fn removals_but_backups(&self) -> BTreeSet<String> {
+        self.targets
+            .iter()
+            .filter(|target| !matches!(target, Target::Backup(_)))
+            .map(Target::to_string)
+            .collect()
+    }
+
     pub(super) fn removes_file(&self, file: &VfsPath) -> bool {
         self.targets.iter().any(|target| matches!(target, Target::File(planned) if planned.is_same(file)))
     }
 
     /// Whether this plan is for another version of the cluster than `agreed`, or removes more, backups apart.
     pub(super) fn goes_beyond(&self, agreed: &Self) -> bool {
-        let removals = BTreeSet::from_iter(agreed.removals());
+        let removals = agreed.removals_but_backups();
         let is_new =
             |target: &Target| !matches!(target, Target::Backup(_)) && !removals.contains(&target.to_string());
         let is_changed = self.version.is_some() && self.version != agreed.version;
@@ -94,7 +111,7 @@ impl DeletePlan {
         self.targets.iter().map(Target::to_string).collect()
     }
 
-    /// The URLs of the files in the cluster's places that would stay.
+    /// The URLs of the files in the cluster's places that would stay, also because their keys cannot be addressed.
     pub fn kept(&self) -> &[String] {
         &self.kept
     }

@@ -11,6 +11,7 @@ use object_store::client::{HttpRequestBody, HttpService};
 use super::common::{Cloud, CloudVfs, no_credentials, retry, unusable, with_write_ids};
 use super::crypto::Crypto;
 use super::transport::Transport;
+use crate::recent_writes::RecentWrites;
 use crate::vfs::bucket::ObjectStoreVfs;
 use crate::vfs::interface::{Condition, Version, Vfs, WriteOptions};
 use crate::vfs::settings::Settings;
@@ -108,13 +109,13 @@ impl Cloud for Azure {
         content: &[u8],
         WriteOptions { condition, .. }: &WriteOptions,
     ) -> Result<Version> {
-        match self.vfs.put(key, content, condition).await {
+        match self.vfs.put(key, content, condition, &RecentWrites::default()).await {
             Err(error) if error.kind() == ErrorKind::NotFound => {
                 if matches!(condition, Condition::Unchanged(_)) {
                     return Err(condition.unmet());
                 }
                 match self.create_container().await.map_or(503, |status| status.as_u16()) {
-                    201 | 409 => self.vfs.put(key, content, condition).await,
+                    201 | 409 => self.vfs.put(key, content, condition, &RecentWrites::default()).await,
                     status => Err(Error::from_http_status(
                         status,
                         format!("its container is missing and cannot be created (HTTP {status})"),

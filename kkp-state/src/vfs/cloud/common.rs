@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use kkp_core::{Error, ErrorKind, Result};
 use object_store::{BackoffConfig, ObjectStore, RetryConfig};
 
+use crate::recent_writes::RecentWrites;
 use crate::vfs::bucket::ObjectStoreVfs;
 use crate::vfs::interface::{Entry, File, Version, Vfs, WriteOptions};
 
@@ -16,7 +17,7 @@ pub(super) trait Cloud: Send + Sync + 'static {
     async fn bucket(&self) -> Result<&ObjectStoreVfs>;
 
     async fn write(&self, key: &str, content: &[u8], options: &WriteOptions) -> Result<Version> {
-        self.bucket().await?.put(key, content, &options.condition).await
+        self.bucket().await?.put(key, content, &options.condition, &RecentWrites::default()).await
     }
 }
 
@@ -47,17 +48,20 @@ impl<C: Cloud> Vfs for CloudVfs<C> {
 
 pub(super) fn with_write_ids(store: impl ObjectStore) -> ObjectStoreVfs {
     let mut vfs = ObjectStoreVfs::new(Arc::new(store));
-    vfs.marks_writes = true;
+    vfs.sees_transport = true;
     vfs
 }
+
+/// How long a throttled or failing request is repeated.
+pub(super) const PATIENCE: Duration = Duration::from_secs(10);
 
 pub(super) fn retry() -> RetryConfig {
     let backoff = BackoffConfig {
         init_backoff: Duration::from_millis(100),
-        max_backoff: Duration::from_secs(3),
+        max_backoff: Duration::from_secs(2),
         base: 2.0,
     };
-    RetryConfig { backoff, max_retries: 4, retry_timeout: Duration::from_secs(30) }
+    RetryConfig { backoff, max_retries: 100, retry_timeout: PATIENCE }
 }
 
 /// The builder's own error is dropped, since it can quote a key file.

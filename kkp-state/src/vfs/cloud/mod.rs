@@ -8,8 +8,11 @@ mod common;
 mod crypto;
 #[cfg(feature = "gcs")]
 pub(super) mod gcs;
+mod odd_keys;
 #[cfg(feature = "s3")]
 pub(super) mod s3;
+#[cfg(feature = "s3")]
+mod s3_connection;
 #[cfg(feature = "s3")]
 mod s3_settings;
 mod transport;

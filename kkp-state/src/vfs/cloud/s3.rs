@@ -1,178 +1,187 @@
-//! The S3 family, with kOps' ACL and encryption settings.
+//! Conditional writes in the S3 family, whose members differ in which conditions they honour.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use async_trait::async_trait;
-use http::{HeaderMap, HeaderValue};
-use kkp_core::{Error, ErrorKind, Result};
-use object_store::ClientOptions;
-use object_store::aws::{AmazonS3, AwsAuthorizer};
-use object_store::client::{HttpRequestBody, HttpService};
+use kkp_core::{Error, ErrorKind, Recovery, Result};
 use tokio::sync::OnceCell;
 
-use super::common::{Cloud, CloudVfs, unusable, with_write_ids};
-use super::crypto::Crypto;
-use super::s3_settings::{BucketEndpoint, locate};
-use super::transport::Transport;
+use super::common::{Cloud, CloudVfs};
+use super::s3_connection::Connection;
+use crate::recent_writes::RecentWrites;
 use crate::vfs::bucket::ObjectStoreVfs;
 use crate::vfs::interface::{Condition, Version, Vfs, WriteOptions};
 use crate::vfs::settings::Settings;
+
+/// An entity tag that no file has.
+const FALSE_TAG: &str = "\"00000000000000000000000000000000\"";
+
+/// A way to state a condition.
+#[derive(Clone, Copy, PartialEq)]
+enum Form {
+    /// `If-None-Match: *`.
+    Absent,
+    /// `If-Match` as the standard has it.
+    Quoted,
+    /// Without the quotes that the standard demands. Ceph refuses every other `If-Match`.
+    Bare,
+}
+
+impl Form {
+    fn state(self, condition: &Condition) -> Condition {
+        match condition {
+            Condition::Unchanged(version) if self == Self::Bare => {
+                Condition::Unchanged(Version::new(version.as_str().replace('"', "")))
+            }
+            other => other.clone(),
+        }
+    }
+
+    /// A condition that an existing file cannot meet.
+    fn false_condition(self) -> Condition {
+        if self == Self::Absent {
+            Condition::Absent
+        } else {
+            self.state(&Condition::Unchanged(Version::new(FALSE_TAG)))
+        }
+    }
+
+    fn ignored(self) -> Error {
+        let header = if self == Self::Absent { "If-None-Match" } else { "If-Match" };
+        Error::new(ErrorKind::Unsupported, format!("it ignores {header}"))
+    }
+}
 
 struct S3 {
     scheme: String,
     bucket: String,
     settings: Arc<Settings>,
-    transport: Transport,
     connection: OnceCell<Connection>,
-    wants_encryption: OnceCell<bool>,
-    refuses_encryption: AtomicBool,
-    honours_if_none_match: OnceCell<bool>,
-    honours_if_match: OnceCell<bool>,
-}
-
-struct Connection {
-    endpoint: BucketEndpoint,
-    store: AmazonS3,
-    reader: ObjectStoreVfs,
-    writer: ObjectStoreVfs,
-    encrypting_writer: ObjectStoreVfs,
+    /// For each [`Form`], whether the store refuses a false condition, once that is known.
+    honours: [OnceCell<bool>; 3],
+    needs_bare_tags: AtomicBool,
 }
 
 pub(in crate::vfs) fn open(scheme: &str, bucket: &str, settings: &Arc<Settings>) -> Result<Arc<dyn Vfs>> {
-    let mut transport = Transport::new(settings)?;
-    transport.expects_codes = true;
+    kkp_core::ensure_crypto_provider()?;
     Ok(Arc::new(CloudVfs(S3 {
         scheme: scheme.into(),
         bucket: bucket.into(),
         settings: settings.clone(),
-        transport,
         connection: OnceCell::new(),
-        wants_encryption: OnceCell::new(),
-        refuses_encryption: AtomicBool::new(false),
-        honours_if_none_match: OnceCell::new(),
-        honours_if_match: OnceCell::new(),
+        honours: Default::default(),
+        needs_bare_tags: AtomicBool::new(false),
     })))
 }
 
 impl S3 {
     async fn connection(&self) -> Result<&Connection> {
-        let connect = || async {
-            let endpoint = locate(&self.scheme, &self.bucket, &self.settings, &self.transport).await?;
-            let store = endpoint.builder.clone().build().map_err(unusable("the S3 settings"))?;
-            let writer = |headers: &HeaderMap| {
-                let mut transport = self.transport.clone();
-                transport.closes_after_writes = endpoint.is_custom;
-                let builder = endpoint
-                    .builder
-                    .clone()
-                    .with_credentials(store.credentials().clone())
-                    .with_http_connector(transport);
-                builder
-                    .with_client_options(ClientOptions::new().with_default_headers(headers.clone()))
-                    .build()
-                    .map(with_write_ids)
-                    .map_err(unusable("the S3 settings"))
-            };
-            let mut headers = HeaderMap::new();
-            if let Some(acl) =
-                self.settings.header_value("KOPS_STATE_S3_ACL")?.and_then(|acl| acl.parse().ok())
-            {
-                headers.insert("x-amz-acl", acl);
+        self.connection
+            .get_or_try_init(|| Box::pin(Connection::open(&self.scheme, &self.bucket, &self.settings)))
+            .await
+    }
+
+    /// Whether the store honours this form, or `None` if that is not known yet.
+    fn honours(&self, connection: &Connection, form: Form) -> Option<bool> {
+        if connection.endpoint.is_custom { self.honours[form as usize].get().copied() } else { Some(true) }
+    }
+
+    /// Some stores silently ignore conditions. To find out, once, this rewrites a file with its own content
+    /// under a condition that cannot hold. A store that honours conditions refuses that.
+    async fn require(
+        &self,
+        form: Form,
+        key: &str,
+        content: impl Future<Output = Result<Vec<u8>>>,
+    ) -> Result<()> {
+        let probe = || async {
+            let connection = self.connection().await?;
+            let content = content.await?;
+            // A sound store lets one such write through if the file was deleted just before.
+            for _ in 0..2 {
+                match connection.put(key, &content, &form.false_condition(), &RecentWrites::default()).await {
+                    Err(error) if error.recovery() == Recovery::Reread => return Ok(true),
+                    outcome => drop(outcome?),
+                }
             }
-            let plain = writer(&headers)?;
-            headers.insert("x-amz-server-side-encryption", HeaderValue::from_static("AES256"));
-            Ok(Connection {
-                reader: with_write_ids(store.clone()),
-                writer: plain,
-                encrypting_writer: writer(&headers)?,
-                store,
-                endpoint,
-            })
+            Result::<_>::Ok(false)
         };
-        self.connection.get_or_try_init(|| Box::pin(connect())).await
+        if *self.honours[form as usize].get_or_try_init(probe).await? { Ok(()) } else { Err(form.ignored()) }
     }
 
-    /// `None` if the question cannot be put.
-    async fn has_default_encryption(&self, connection: &Connection) -> Option<bool> {
-        let mut request = http::Request::get(format!("{}?encryption=", connection.endpoint.url))
-            .body(HttpRequestBody::empty())
-            .ok()?;
-        let credential = connection.store.credentials().get_credential().await.ok()?;
-        AwsAuthorizer::new(&credential, "s3", &connection.endpoint.region)
-            .with_crypto(&Crypto)
-            .try_authorize(&mut request, None)
-            .ok()?;
-        Some(self.transport.call(request).await.ok()?.status().is_success())
+    async fn create(&self, connection: &Connection, key: &str, content: &[u8]) -> Result<Version> {
+        let form = Form::Absent;
+        let honours = self.honours(connection, form);
+        match honours {
+            Some(true) => {}
+            Some(false) => return Err(form.ignored()),
+            None => drop(connection.reader.check(key, &Condition::Absent).await?),
+        }
+        let version = connection.put(key, content, &Condition::Absent, &RecentWrites::default()).await?;
+        // If the question fails for another reason, the write stands, and the next one asks again.
+        if honours.is_none()
+            && !self.settings.unconditional_writes
+            && let Err(error) = self.require(form, key, async { Ok(content.to_vec()) }).await
+            && error.kind() == ErrorKind::Unsupported
+        {
+            return Err(error.with_context("the file was created, perhaps over another writer's"));
+        }
+        Ok(version)
     }
 
-    /// As kOps does, `s3://` asks for encryption unless the bucket has its own. Unlike kOps it goes on
-    /// without where a store other than AWS has none, as MinIO without a KMS.
-    async fn put(
+    async fn update_in(
+        &self,
+        form: Form,
+        key: &str,
+        content: &[u8],
+        condition: &Condition,
+        earlier: &RecentWrites,
+    ) -> Result<Version> {
+        let connection = self.connection().await?;
+        let present_content = async {
+            let file = connection.reader.read(key, self.settings.limits.size).await?;
+            condition.check(file.as_ref().map(|file| &file.version))?;
+            Ok(file.map(|file| file.content).unwrap_or_default())
+        };
+        match self.honours(connection, form) {
+            Some(false) => return Err(form.ignored()),
+            None if !self.settings.unconditional_writes => self.require(form, key, present_content).await?,
+            _ => {}
+        }
+        connection.put(key, content, &form.state(condition), earlier).await
+    }
+
+    /// A refusal is a true conflict only if the file has changed. Otherwise the store minds the form.
+    async fn update(
         &self,
         connection: &Connection,
         key: &str,
         content: &[u8],
         condition: &Condition,
     ) -> Result<Version> {
-        let ask =
-            || async { self.scheme == "s3" && self.has_default_encryption(connection).await != Some(true) };
-        if !*self.wants_encryption.get_or_init(ask).await || self.refuses_encryption.load(Relaxed) {
-            return connection.writer.put(key, content, condition).await;
-        }
-        match connection.encrypting_writer.put(key, content, condition).await {
-            Err(error) if error.http_status() == Some(501) && connection.endpoint.is_custom => {
-                let plain = connection.writer.put(key, content, condition).await;
-                if !plain.as_ref().is_err_and(|error| error.http_status() == Some(501))
-                    && !self.refuses_encryption.swap(true, Relaxed)
-                {
-                    tracing::debug!(
-                        bucket = self.bucket,
-                        "the store has no server-side encryption, so none is asked for"
-                    );
-                }
-                plain
-            }
-            outcome => outcome,
-        }
-    }
-
-    /// Whether the store honours conditions of this kind, once that is known. Some honour only one kind.
-    fn honours(&self, condition: &Condition) -> &OnceCell<bool> {
-        if *condition == Condition::Absent { &self.honours_if_none_match } else { &self.honours_if_match }
-    }
-
-    /// Some stores silently ignore conditions. To find out, once, this rewrites a file with its own content
-    /// under a condition that cannot hold. A store that honours conditions refuses that.
-    async fn require_conditions(
-        &self,
-        connection: &Connection,
-        key: &str,
-        content: &[u8],
-        false_condition: Condition,
-    ) -> Result<()> {
-        let probe = || async {
-            // A sound store lets one such write through if the file was deleted just before.
-            for _ in 0..2 {
-                match self.put(connection, key, content, &false_condition).await {
-                    Err(error) if error.recovery() == kkp_core::Recovery::Reread => return Ok(true),
-                    outcome => drop(outcome?),
-                }
-            }
-            Result::<_>::Ok(false)
-        };
-        if *self.honours(&false_condition).get_or_try_init(probe).await? {
-            Ok(())
+        let forms = if self.needs_bare_tags.load(Relaxed) {
+            [Form::Bare, Form::Quoted]
         } else {
-            Err(ignored(&false_condition))
+            [Form::Quoted, Form::Bare]
+        };
+        let mut earlier = connection.reader.check(key, condition).await?;
+        for form in forms {
+            match self.update_in(form, key, content, condition, &earlier).await {
+                Err(error) if error.kind() == ErrorKind::Conflict && connection.endpoint.is_custom => {
+                    earlier = connection.reader.check(key, condition).await?;
+                }
+                outcome => {
+                    return outcome.inspect(|_| self.needs_bare_tags.store(form == Form::Bare, Relaxed));
+                }
+            }
         }
+        Err(Error::new(
+            ErrorKind::Unsupported,
+            "it refuses If-Match with the right entity tag, in quotes or not",
+        ))
     }
-}
-
-fn ignored(condition: &Condition) -> Error {
-    let header = if *condition == Condition::Absent { "If-None-Match" } else { "If-Match" };
-    Error::new(ErrorKind::Unsupported, format!("it ignores {header}"))
 }
 
 #[async_trait]
@@ -181,44 +190,14 @@ impl Cloud for S3 {
         Ok(&self.connection().await?.reader)
     }
 
-    async fn write(
-        &self,
-        key: &str,
-        content: &[u8],
-        WriteOptions { condition, .. }: &WriteOptions,
-    ) -> Result<Version> {
+    async fn write(&self, key: &str, content: &[u8], options: &WriteOptions) -> Result<Version> {
         let connection = self.connection().await?;
-        let is_trusted = !connection.endpoint.is_custom || self.honours(condition).get() == Some(&true);
-        let must_probe = !is_trusted && !self.settings.unconditional_writes;
-        match condition {
-            Condition::Always => {}
-            Condition::Absent if is_trusted => {}
-            _ if self.honours(condition).get() == Some(&false) => return Err(ignored(condition)),
-            Condition::Unchanged(_) if must_probe => {
-                let present = connection.reader.read(key, self.settings.limits.size).await?;
-                condition.check(present.as_ref().map(|file| &file.version))?;
-                let never = Condition::Unchanged(Version::new(format!("\"{:032x}\"", 0)));
-                self.require_conditions(
-                    connection,
-                    key,
-                    &present.map(|file| file.content).unwrap_or_default(),
-                    never,
-                )
-                .await?;
+        match &options.condition {
+            Condition::Always => {
+                connection.put(key, content, &Condition::Always, &RecentWrites::default()).await
             }
-            // MinIO lets `If-Match` revive a deleted key. This leaves one round trip in which it can.
-            _ => condition.check(connection.reader.head(key).await?.as_ref().map(|head| &head.version))?,
+            Condition::Absent => self.create(connection, key, content).await,
+            unchanged @ Condition::Unchanged(_) => self.update(connection, key, content, unchanged).await,
         }
-        let version = self.put(connection, key, content, condition).await?;
-        if must_probe && *condition == Condition::Absent {
-            match self.require_conditions(connection, key, content, Condition::Absent).await {
-                Err(error) if error.kind() == ErrorKind::Unsupported => {
-                    return Err(error.with_context("the file was created, perhaps over another writer's"));
-                }
-                // The write stands, and the next one asks again.
-                _ => {}
-            }
-        }
-        Ok(version)
     }
 }

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use kkp_core::__private::syntax::names;
+use kkp_core::__private::syntax::{encoding, names, size};
 use kkp_core::{Error, ErrorKind, Result};
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as Key};
-use object_store::client::{HttpRequestBody, HttpService};
+use object_store::client::HttpRequestBody;
 
 use super::common::{no_credentials, retry};
 use super::crypto::Crypto;
@@ -65,6 +65,17 @@ pub(super) async fn locate(
     Ok(BucketEndpoint { builder, url, region, is_custom: endpoint.is_some() })
 }
 
+/// The certificates in the file that `AWS_CA_BUNDLE` names.
+pub(super) fn authorities(settings: &Settings) -> Result<Option<Vec<reqwest::Certificate>>> {
+    let Some(file) = settings.variable("AWS_CA_BUNDLE") else { return Ok(None) };
+    let unusable = |error: Error| error.with_kind(ErrorKind::Invalid).with_context("AWS_CA_BUNDLE");
+    let bytes = size::read_file(file.as_ref(), settings.limits.size).map_err(unusable)?;
+    match reqwest::Certificate::from_pem_bundle(encoding::decode(&bytes).map_err(unusable)?.as_bytes()) {
+        Ok(certificates) if !certificates.is_empty() => Ok(Some(certificates)),
+        _ => Err(unusable(Error::invalid(format!("{file} has no certificate in PEM")))),
+    }
+}
+
 fn is_region(name: &str) -> bool {
     !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
 }
@@ -97,7 +108,7 @@ async fn bucket_region(transport: &Transport, url: &str) -> Result<Option<String
     let unreachable = |cause| {
         Error::new(ErrorKind::Unavailable, "the bucket's region cannot be looked up").with_source(cause)
     };
-    let reply = transport.call(request).await.map_err(unreachable)?;
+    let reply = transport.call_patiently(&request).await.map_err(unreachable)?;
     match reply
         .headers()
         .get("x-amz-bucket-region")

@@ -15,7 +15,8 @@ use object_store::client::{
     HttpService,
 };
 
-use crate::vfs::bucket::{EXCHANGE, Exchange, Refusal};
+use super::odd_keys::{is_listing, without_odd_keys};
+use crate::vfs::exchange::{EXCHANGE, Exchange, Refusal};
 use crate::vfs::settings::Settings;
 
 /// A page of a listing must fit, however low the limit on files is.
@@ -26,6 +27,8 @@ pub(super) struct Transport {
     /// For plain HTTP and for TLS. The second loads the trust store, so it is built only when needed.
     clients: std::sync::Arc<[OnceLock<reqwest::Client>; 2]>,
     reply_limit: usize,
+    /// The authorities to trust in place of the system's.
+    pub(super) authorities: Option<Vec<reqwest::Certificate>>,
     /// MinIO drops the connection after it has refused a write, without saying so. The next write on
     /// it would fail in a way that cannot be told from a lost reply.
     pub(super) closes_after_writes: bool,
@@ -43,6 +46,7 @@ impl Transport {
         Ok(Self {
             clients: std::sync::Arc::default(),
             reply_limit: settings.limits.size.max(SMALLEST_LIMIT),
+            authorities: None,
             closes_after_writes: false,
             expects_codes: false,
         })
@@ -66,11 +70,32 @@ impl Transport {
                 .no_brotli()
                 .no_zstd()
                 .no_deflate();
-            // Plain HTTP is for what is near: an emulator, a store in the cluster, a metadata service.
-            let client = if is_tls { builder } else { builder.tls_certs_only([]).no_proxy() }.build()?;
+            let builder = match &self.authorities {
+                // Plain HTTP is for what is near: an emulator, a store in the cluster, a metadata service.
+                _ if !is_tls => builder.tls_certs_only([]).no_proxy(),
+                Some(authorities) => builder.tls_certs_only(authorities.clone()),
+                None => builder,
+            };
+            let client = builder.build()?;
             slot.get_or_init(|| client)
         };
         client.execute(request.try_into()?).await.map_err(reqwest::Error::without_url)
+    }
+}
+
+impl Transport {
+    /// For requests that do not go through `object_store`: repeats one that the store throttles or fails.
+    #[cfg(feature = "s3")]
+    pub(super) async fn call_patiently(&self, request: &HttpRequest) -> Result<HttpResponse, HttpError> {
+        let started = tokio::time::Instant::now();
+        loop {
+            let reply = self.call(request.clone()).await?;
+            let is_busy = reply.status().is_server_error() || reply.status() == StatusCode::TOO_MANY_REQUESTS;
+            if !is_busy || started.elapsed() > super::common::PATIENCE {
+                return Ok(reply);
+            }
+            tokio::time::sleep(Duration::from_millis(500)).await;
+        }
     }
 }
 
@@ -89,6 +114,7 @@ impl HttpService for Transport {
         }
         let body = body.collect().await?.to_bytes();
         let is_head = head.method == http::Method::HEAD;
+        let is_listing = is_listing(&head.uri);
         let response = self.send(http::Request::from_parts(head, body.into())).await.map_err(|cause| {
             let deepest =
                 std::iter::successors(Some(&cause as &dyn std::error::Error), |cause| cause.source()).last();
@@ -113,7 +139,15 @@ impl HttpService for Transport {
                     Ok(cause) => HttpError::new(HttpErrorKind::Interrupted, cause.without_url()),
                     Err(_) => HttpError::new(HttpErrorKind::Decode, size::too_large(limit)),
                 });
-            return Ok(Response::from_parts(head, HttpResponseBody::new(bounded)));
+            let body = HttpResponseBody::new(bounded);
+            if !is_listing {
+                return Ok(Response::from_parts(head, body));
+            }
+            let page = String::from_utf8_lossy(&body.bytes().await?).into_owned();
+            let mut odd_keys = Vec::new();
+            let page = without_odd_keys(page, &mut odd_keys);
+            record(|exchange| exchange.odd_keys.extend(odd_keys));
+            return Ok(Response::from_parts(head, page.into()));
         }
         let body = Limited::new(body, 1 << 16)
             .collect()
@@ -122,12 +156,14 @@ impl HttpService for Transport {
             .unwrap_or_default();
         let status = head.status;
         let code = error_code(&body);
+        let is_throttled = code == "SlowDown";
         let is_code_due = self.expects_codes && !is_head;
         let code = (is_code_due || !code.is_empty()).then_some(code);
         record(|exchange| {
             exchange.refusal = Some(Refusal { status: status.as_u16(), code });
             exchange.connection_error = None;
-            exchange.unclear |= status.is_server_error() && status != StatusCode::NOT_IMPLEMENTED;
+            exchange.unclear |=
+                status.is_server_error() && status != StatusCode::NOT_IMPLEMENTED && !is_throttled;
         });
         if status == StatusCode::NOT_IMPLEMENTED {
             // `object_store` would retry it.

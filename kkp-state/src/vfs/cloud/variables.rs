@@ -25,9 +25,15 @@ impl Settings {
     }
 
     /// A URL without its last slash. A bare host means HTTPS.
+    #[cfg(any(feature = "s3", feature = "azure"))]
     pub(super) fn endpoint(&self, name: &str) -> Result<Option<String>> {
+        self.endpoint_or_host(name, "https")
+    }
+
+    /// A URL without its last slash. A bare host gets this scheme.
+    pub(super) fn endpoint_or_host(&self, name: &str, scheme: &str) -> Result<Option<String>> {
         let Some(given) = self.variable(name) else { return Ok(None) };
-        let absolute = if given.contains("://") { given.into() } else { format!("https://{given}") };
+        let absolute = if given.contains("://") { given.into() } else { format!("{scheme}://{given}") };
         let url = url::Url::parse(&absolute).ok().filter(is_plain_http);
         let url = url.ok_or_else(|| {
             Error::invalid(format!("{name} must be an http or https URL, without credentials or a query"))
