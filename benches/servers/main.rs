@@ -4,6 +4,7 @@
 //! `connections`, `drift`,
 //! `credentials`, `large_fleet`, `machines`, `nodes` and `failover`. A run of all of them redraws `docs/speedup.svg`.
 
+mod admission;
 mod chart;
 mod child;
 mod connections;
@@ -55,6 +56,9 @@ async fn main() -> Result<()> {
     }
     if is_wanted("nodes") {
         Box::pin(nodes::run()).await?;
+    }
+    if is_wanted("admission") {
+        Box::pin(admission::run()).await?;
     }
     if is_wanted("failover") {
         Box::pin(failover::run()).await?;

@@ -30,6 +30,12 @@ pub(crate) struct Args {
     /// Serve /metrics, /healthz and /readyz here, such as 127.0.0.1:8085 or :8085
     #[arg(long, value_name = "ADDR")]
     pub(crate) metrics_addr: Option<String>,
+    /// Serve /mutate-cluster and /validate-cluster here over TLS, such as :9443
+    #[arg(long, value_name = "ADDR", requires = "webhook_certs")]
+    pub(crate) webhook_addr: Option<String>,
+    /// The folder with the webhook's tls.crt and tls.key. A renewal is picked up
+    #[arg(long, value_name = "DIR", requires = "webhook_addr")]
+    pub(crate) webhook_certs: Option<PathBuf>,
     /// Rotate KubeVirt CSI tokens at this age
     #[arg(long, value_name = "D", value_parser = humantime::parse_duration)]
     pub(crate) csi_token_max_age: Option<Duration>,

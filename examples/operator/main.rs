@@ -3,6 +3,7 @@
 mod args;
 mod machines;
 mod probes;
+mod webhook;
 
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -10,6 +11,7 @@ use std::sync::Arc;
 use args::{Args, Controller};
 use clap::Parser;
 use kkp_anexia::AnexiaCloudProvider;
+use kkp_core::admission::ClusterAdmission;
 use kkp_core::kubeconfig::KubeconfigLoader;
 use kkp_core::runtime::prometheus_client::registry::Registry;
 use kkp_core::runtime::{CloudController, ControllerOptions, LeaderElection, Metrics, Readiness, Shutdown};
@@ -42,9 +44,16 @@ async fn operate(args: Args) -> anyhow::Result<()> {
         kubevirt = kubevirt.with_csi_token_max_age(max_age);
     }
     let kubevirt = Arc::new(kubevirt);
+    let anexia = AnexiaCloudProvider::new(resolver);
+    if let Some((address, certificates)) = args.webhook_addr.as_ref().zip(args.webhook_certs.as_ref()) {
+        let admission = ClusterAdmission::new(client.clone(), &args.namespace, &args.seed)
+            .with_provider(kubevirt.clone())
+            .with_provider(anexia.clone());
+        webhook::serve(probes::listen(address).await?, certificates.clone(), admission)?;
+    }
     let cloud = CloudController::new(client.clone(), &args.namespace, &args.seed)
         .with_provider(kubevirt.clone())
-        .with_provider(AnexiaCloudProvider::new(resolver))
+        .with_provider(anexia)
         .with_options(options.clone());
     let machine = args
         .runs(Controller::Machine)

@@ -9,12 +9,16 @@ use axum::routing::get;
 use kkp_core::runtime::Readiness;
 use kkp_core::runtime::prometheus_client::encoding::text::encode;
 use kkp_core::runtime::prometheus_client::registry::Registry;
+use tokio::net::TcpListener;
+
+/// `:8085` stands for every interface.
+pub(crate) async fn listen(address: &str) -> anyhow::Result<TcpListener> {
+    let address = if address.starts_with(':') { format!("0.0.0.0{address}") } else { address.into() };
+    TcpListener::bind(&address).await.with_context(|| format!("cannot listen on {address}"))
+}
 
 pub(crate) async fn serve(address: &str, registry: Registry, readiness: Readiness) -> anyhow::Result<()> {
-    let address = if address.starts_with(':') { format!("0.0.0.0{address}") } else { address.into() };
-    let listener = tokio::net::TcpListener::bind(&address)
-        .await
-        .with_context(|| format!("cannot listen on {address}"))?;
+    let listener = listen(address).await?;
     tracing::info!("serving probes on http://{}", listener.local_addr()?);
     let registry = Arc::new(registry);
     let metrics = move || async move {

@@ -51,7 +51,7 @@ rules:
     verbs: [get]
   - apiGroups: [storage.k8s.io]
     resources: [storageclasses]
-    verbs: [get]
+    verbs: [get, list] # The webhook lists them for a Cluster's defaults.
   - apiGroups: [cdi.kubevirt.io]
     resources: [storageprofiles]
     verbs: [get]

@@ -3,6 +3,7 @@
 use async_trait::async_trait;
 use kkp_core::cluster::CredentialsReference;
 use kkp_core::{CloudContext, CloudProvider, Cluster, Error, Result};
+use kkp_credentials::__private::Rotations;
 use kkp_credentials::CredentialResolver;
 use kkp_credentials::providers::AnexiaCredentials;
 use kube::ResourceExt;
@@ -13,12 +14,13 @@ use secrecy::ExposeSecret;
 #[derive(Clone, Debug)]
 pub struct AnexiaCloudProvider {
     credentials: CredentialResolver,
+    rotations: Rotations,
 }
 
 impl AnexiaCloudProvider {
     /// A provider that finds tokens through a [`CredentialResolver`] or any secret source.
     pub fn new(credentials: impl Into<CredentialResolver>) -> Self {
-        Self { credentials: credentials.into() }
+        Self { credentials: credentials.into(), rotations: Rotations::default() }
     }
 }
 
@@ -28,7 +30,8 @@ impl CloudProvider for AnexiaCloudProvider {
         "anexia"
     }
 
-    async fn validate(&self, _context: &CloudContext, cluster: &Cluster) -> Result<()> {
+    async fn validate(&self, context: &CloudContext, cluster: &Cluster) -> Result<()> {
+        self.rotations.follow(&self.credentials, context, cluster);
         let credentials = AnexiaCredentials::try_from(self.credentials.resolve(cluster).await?)?;
         if credentials.token.expose_secret().trim().is_empty() {
             return Err(Error::invalid(format!(
@@ -41,5 +44,9 @@ impl CloudProvider for AnexiaCloudProvider {
 
     fn secrets(&self, cluster: &Cluster) -> Vec<CredentialsReference> {
         self.credentials.secrets(cluster)
+    }
+
+    fn forget(&self, cluster: &str) {
+        self.rotations.forget(cluster);
     }
 }

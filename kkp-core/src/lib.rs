@@ -16,6 +16,9 @@ mod api;
 
 mod provider;
 
+#[cfg(feature = "admission")]
+pub mod admission;
+
 #[cfg(feature = "runtime")]
 pub mod runtime;
 

@@ -7,3 +7,4 @@ mod kubevirt;
 mod operator;
 mod state;
 mod user_clusters;
+mod webhook;

@@ -1,6 +1,7 @@
 //! The models, the loader and the updaters, through the public API.
 #![allow(clippy::unwrap_used, clippy::panic)]
 
+mod admission;
 mod cloud_controller;
 mod ensure;
 mod kubeconfig;

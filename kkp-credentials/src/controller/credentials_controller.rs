@@ -1,8 +1,10 @@
 //! The credentials controller's settings, and what it watches.
 
+use futures::StreamExt;
 use kkp_core::__private::syntax::names;
-use kkp_core::Result;
 use kkp_core::runtime::{Cache, Controller, ControllerOptions};
+use kkp_core::{Result, Wakeups};
+use kube::runtime::reflector::ObjectRef;
 use kube::runtime::watcher::Config;
 use kube::{Api, Client};
 
@@ -10,12 +12,15 @@ use super::reconciler::CredentialsReconciler;
 use super::step::summarize;
 use super::users::{CachedUsers, Referrer};
 use crate::manager::credentials_manager::{CredentialsManager, MIRROR_NAME};
+use crate::source::announcements::Announcements;
 use crate::source::namespaces::CredentialNamespaces;
+use crate::source::secret_source::SecretSource;
 
 /// Runs the steps of a [`CredentialsManager`] for every Cluster, driven by watches alone.
 ///
 /// It watches Clusters, the Secrets of the allowed namespaces, and mirrors by name. Of a Secret it keeps
-/// only a digest. A converged Cluster costs no request.
+/// only a digest. A converged Cluster costs no request. Credentials are moved only for Clusters with the label
+/// `project-id`.
 ///
 /// ```no_run
 /// # async fn run(client: kkp_credentials::kube::Client) -> kkp_credentials::Result<()> {
@@ -42,6 +47,14 @@ impl CredentialsController {
         self
     }
 
+    /// Mirrors from a store of your own: see [`CredentialsManager::with_source`]. A change that the source
+    /// [announces](SecretSource::changes) is mirrored at once, and any other within five minutes.
+    #[must_use]
+    pub fn with_source(mut self, source: impl SecretSource + 'static) -> Self {
+        self.manager = self.manager.with_source(source);
+        self
+    }
+
     /// Sets the options.
     #[must_use]
     pub fn with_options(mut self, options: ControllerOptions) -> Self {
@@ -61,7 +74,10 @@ impl CredentialsController {
 
         let secrets = Cache::new();
         let clusters = Cache::new();
+        let wakeups = Wakeups::new();
         let reconciler = CredentialsReconciler {
+            announcements: Announcements::default(),
+            wake_handle: wakeups.handle(),
             manager: self.manager.clone(),
             options: self.options.clone(),
             secrets: secrets.clone(),
@@ -72,6 +88,7 @@ impl CredentialsController {
         let mut controller = Controller::new("credentials", Api::all(client.clone()), reconciler)
             .with_event_source("kkp-cluster-credentials-controller")
             .with_waiting_events(false)
+            .with_wakeups(wakeups.map(|cluster| ObjectRef::new(&cluster.name)))
             .with_options(self.options.clone())
             .caches_own(&clusters, Referrer::of)
             .caches(&secrets, Api::all(client.clone()), only_mirrors, summarize);

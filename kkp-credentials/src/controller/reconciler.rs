@@ -1,26 +1,75 @@
 //! One pass of the credentials controller over a Cluster.
 
+use std::time::Duration;
+
 use async_trait::async_trait;
 use k8s_openapi::api::core::v1::Secret;
 use kkp_core::__private::error::found;
 use kkp_core::runtime::{Cache, ControllerOptions, Dependency, Next, Pass, Reconciler};
-use kkp_core::{Cluster, Progress, Reconciled, Report, Result};
+use kkp_core::{Cluster, Progress, Reconciled, Report, Result, WakeHandle};
 use kube::ResourceExt;
 
-use super::step::{Step, Summary, needed_step};
+use super::step::{Step, Summary, needed_step, summarize_foreign};
 use super::users::CachedUsers;
 use crate::manager::credentials_manager::{CredentialsManager, FINALIZER, MIRROR_NAME};
 use crate::providers::block::{Block, references};
-use crate::source::secret_source::{SecretSource, secret_not_found};
+use crate::source::announcements::Announcements;
+use crate::source::secret_source::secret_not_found;
+
+/// How often the user's own source is read again, for changes that it has not announced.
+const SOURCE_RESYNC: Duration = Duration::from_secs(300);
 
 pub(super) struct CredentialsReconciler {
     pub(super) manager: CredentialsManager,
     pub(super) options: ControllerOptions,
     pub(super) secrets: Cache<Summary>,
     pub(super) users: CachedUsers,
+    pub(super) announcements: Announcements,
+    pub(super) wake_handle: WakeHandle,
 }
 
 impl CredentialsReconciler {
+    /// Decides from the caches, and from what the user's own source has.
+    async fn needed_step(&self, cluster: &Cluster) -> Result<Step> {
+        let manager = &self.manager;
+        let mut foreign = None;
+        if let Some(source) = &manager.source {
+            let mut secrets = references(cluster);
+            secrets.retain(|to| manager.namespaces.check(to).is_ok());
+            self.announcements.listen(&**source, &cluster.name_any(), secrets.clone(), &self.wake_handle);
+            if let Some(to) = secrets.pop() {
+                foreign = manager.read_from_source(&to).await?.map(|data| (to, summarize_foreign(&data)));
+            }
+        }
+        Ok(needed_step(cluster, &manager.namespaces, |namespace, name| match &foreign {
+            Some((to, summary)) if to.namespace == namespace && to.name == name => Some(*summary),
+            _ => self.secrets.get(Some(namespace), name),
+        }))
+    }
+
+    async fn take_step(&self, step: Step, cached: &Cluster) -> Result<Next> {
+        let manager = &self.manager;
+        let cluster = match step {
+            Step::Nothing => return Ok(Next::Idle),
+            Step::Mirror => cached.clone(),
+            Step::Migrate => {
+                // The cache may lag behind our own last write, and a stale patch is a wasted one.
+                let Some(live) = found(manager.reread(cached).await)?.filter(|live| self.takes(live)) else {
+                    return Ok(Next::Idle);
+                };
+                let migrated = manager.migrate(&live).await?;
+                log_writes(&migrated.report);
+                migrated.cluster
+            }
+        };
+        if cluster.status.namespace_name.is_empty() {
+            // There is no mirror to make yet, but a broken reference is worth an event already.
+            self.check_reference(&cluster).await?;
+            return Ok(Next::Idle);
+        }
+        manager.mirror(&cluster).await.map(conclude)
+    }
+
     /// Fails if the Cluster refers to a Secret that is missing, or that it may not use.
     async fn check_reference(&self, cluster: &Cluster) -> Result<()> {
         let manager = &self.manager;
@@ -28,8 +77,7 @@ impl CredentialsReconciler {
         if self.secrets.get(Some(&to.namespace), &to.name).is_some() {
             return Ok(());
         }
-        manager.namespaces.check(&to)?;
-        match manager.client.secret(&to.namespace, &to.name).await? {
+        match manager.read_referenced(&to).await? {
             Some(_) => Ok(()),
             None => Err(secret_not_found(&to.namespace, &to.name)),
         }
@@ -98,27 +146,13 @@ impl Reconciler for CredentialsReconciler {
                 Ok(Next::Idle)
             };
         }
-        let step = needed_step(cached, &manager.namespaces, |namespace, name| {
-            self.secrets.get(Some(namespace), name)
-        });
-        let cluster = match step {
-            Step::Nothing => return Ok(Next::Idle),
-            Step::Mirror => cached.clone(),
-            Step::Migrate => {
-                // The cache may lag behind our own last write, and a stale patch is a wasted one.
-                let Some(live) = found(manager.reread(cached).await)?.filter(|live| self.takes(live)) else {
-                    return Ok(Next::Idle);
-                };
-                let migrated = manager.migrate(&live).await?;
-                log_writes(&migrated.report);
-                migrated.cluster
-            }
-        };
-        if cluster.status.namespace_name.is_empty() {
-            // There is no mirror to make yet, but a broken reference is worth an event already.
-            self.check_reference(&cluster).await?;
-            return Ok(Next::Idle);
-        }
-        manager.mirror(&cluster).await.map(conclude)
+        let step = self.needed_step(cached).await?;
+        let next = self.take_step(step, cached).await?;
+        let follows_source = manager.source.is_some() && matches!(next, Next::Idle);
+        Ok(if follows_source { Next::After(SOURCE_RESYNC) } else { next })
+    }
+
+    fn forget(&self, _namespace: Option<&str>, cluster: &str) {
+        self.announcements.forget(cluster);
     }
 }

@@ -19,6 +19,11 @@ pub(super) struct Summary {
     has_old_keys: bool,
 }
 
+/// The keys of a Secret in the user's own source are never renamed.
+pub(super) fn summarize_foreign(data: &SecretData) -> Summary {
+    Summary { digest: digest(data), has_old_keys: false }
+}
+
 pub(super) fn summarize(secret: &Secret) -> Summary {
     let data = SecretData::from(secret);
     Summary {
@@ -57,7 +62,9 @@ pub(super) fn needed_step(
         return Step::Migrate;
     }
     let namespace = &cluster.status.namespace_name;
-    if namespace.is_empty() || cached_secret(namespace, MIRROR_NAME) == Some(referenced) {
+    if namespace.is_empty()
+        || cached_secret(namespace, MIRROR_NAME).is_some_and(|mirror| mirror.digest == referenced.digest)
+    {
         Step::Nothing
     } else {
         Step::Mirror

@@ -1,5 +1,6 @@
 //! The step that moves inline credentials into the derived Secret.
 
+use k8s_openapi::api::core::v1::Secret;
 use kkp_core::__private::api::retry_on_conflict;
 use kkp_core::cluster::CredentialsReference;
 use kkp_core::{
@@ -14,6 +15,14 @@ use super::secrets::{PROJECT_LABEL, write_secret};
 use crate::providers::block::Block;
 use crate::source::data::SecretData;
 use crate::source::secret_source::secret_not_found;
+
+/// What a Cluster's reference leads to.
+#[derive(Default)]
+struct Referenced {
+    data: Option<SecretData>,
+    /// The Secret, if the data is from the seed.
+    in_seed: Option<Secret>,
+}
 
 impl CredentialsManager {
     /// Adds the [`FINALIZER`], stores inline credentials in the Secret `credential-<provider>-<cluster>`,
@@ -43,12 +52,14 @@ impl CredentialsManager {
         let cluster = self.save(&cluster, &with_finalizer, report).await?;
 
         let block = Block::of(&cluster)?;
-        let referenced = match &block.reference {
-            Some(to) => self.read_secret(to).await?,
-            None => None,
+        let Referenced { data: referenced, in_seed } = match &block.reference {
+            Some(to) => self.find_referenced(to).await?,
+            None => Referenced::default(),
         };
-        let stored = referenced.as_ref().map(SecretData::from).unwrap_or_default();
-        if !block.has_inline() && !has_old_keys(block.provider, &stored) {
+        let stored = referenced.clone().unwrap_or_default();
+        // Keys in the user's own source are not ours to rename.
+        let has_old_keys = in_seed.is_some() && has_old_keys(block.provider, &stored);
+        if !block.has_inline() && !has_old_keys {
             // There is nothing to store, but the Cluster may still hold copies.
             return self.save(&cluster, &scrubbed(&cluster, &block, &stored, None), report).await;
         }
@@ -65,12 +76,26 @@ impl CredentialsManager {
         let derived_name = block.provider.secret_name(&cluster.name_any());
         let derived = CredentialsReference::new(self.namespaces.home(), derived_name);
         let refers_to_derived = block.reference.as_ref() == Some(&derived);
-        let existing = if refers_to_derived { referenced } else { self.read_secret(&derived).await? };
+        if self.read_from_source(&derived).await?.is_some() {
+            let name = &derived.name;
+            return Err(Error::invalid(format!(
+                "the inline credentials stay, since the source's own {name} would hide them: change them there"
+            )));
+        }
+        let existing = if refers_to_derived { in_seed } else { self.read_secret(&derived).await? };
         if self.reread(&cluster).await?.resource_version() != cluster.resource_version() {
             return Err(cluster_changed(&cluster));
         }
         report.push(write_secret(&self.client, &derived, existing, &data, Some(project)).await?);
         self.save(&cluster, &scrubbed(&cluster, &block, &data, Some(&derived)), report).await
+    }
+
+    async fn find_referenced(&self, to: &CredentialsReference) -> Result<Referenced> {
+        if let Some(data) = self.read_from_source(to).await? {
+            return Ok(Referenced { data: Some(data), in_seed: None });
+        }
+        let in_seed = self.read_secret(to).await?;
+        Ok(Referenced { data: in_seed.as_ref().map(SecretData::from), in_seed })
     }
 
     async fn save(&self, before: &Cluster, after: &Cluster, report: &mut Report) -> Result<Cluster> {

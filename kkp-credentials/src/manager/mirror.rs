@@ -9,7 +9,6 @@ use kkp_core::{Cluster, Progress, Reconciled, Report, Result};
 use super::credentials_manager::{CredentialsManager, MIRROR_NAME, RECHECK, RETRIES, cluster_changed};
 use super::secrets::write_secret;
 use crate::providers::block::{Block, references};
-use crate::source::data::SecretData;
 use crate::source::secret_source::{read, secret_not_found};
 
 impl CredentialsManager {
@@ -40,15 +39,14 @@ impl CredentialsManager {
         }
 
         let existing = read::<Secret>(&self.client, namespace, MIRROR_NAME).await?;
-        let (referenced, live) = futures::try_join!(self.read_secret(&to), self.reread(&cluster))?;
+        let (referenced, live) = futures::try_join!(self.read_referenced(&to), self.reread(&cluster))?;
         if references(&live) != references(&cluster) || live.metadata.deletion_timestamp.is_some() {
             return Err(cluster_changed(&cluster));
         }
         let referenced = referenced.ok_or_else(|| secret_not_found(&to.namespace, &to.name))?;
 
         let mirror = CredentialsReference::new(namespace, MIRROR_NAME);
-        let written =
-            write_secret(&self.client, &mirror, existing, &SecretData::from(&referenced), None).await;
+        let written = write_secret(&self.client, &mirror, existing, &referenced, None).await;
         let Some(change) = found(written)? else {
             return Ok(Progress::waiting(format!("namespace {namespace} to be created"), RECHECK));
         };

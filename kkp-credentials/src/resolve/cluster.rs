@@ -4,12 +4,13 @@ use std::fmt;
 use std::sync::Arc;
 
 use kkp_core::cluster::CredentialsReference;
-use kkp_core::{Cluster, Result};
+use kkp_core::{CloudContext, Cluster, Result};
 use kube::ResourceExt;
 
 use crate::providers::block::{self, Block};
 use crate::providers::options::ResolveOptions;
 use crate::providers::table::Credentials;
+use crate::source::announcements::Announcements;
 use crate::source::namespaces::CredentialNamespaces;
 use crate::source::secret_source::{SecretSource, WithDeadline, secret_not_found};
 
@@ -98,6 +99,30 @@ impl CredentialResolver {
     /// The Secrets that resolving this Cluster may read: the ones to watch for rotation.
     pub fn secrets(&self, cluster: &Cluster) -> Vec<CredentialsReference> {
         block::references(cluster).into_iter().filter(|to| self.namespaces.check(to).is_ok()).collect()
+    }
+}
+
+/// Wakes a provider's Clusters when its resolver's source announces a change of their Secrets.
+#[derive(Clone, Default)]
+pub struct Rotations(Arc<Announcements>);
+
+impl Rotations {
+    /// Does nothing unless the context has a wake handle and the source announces.
+    pub fn follow(&self, resolver: &CredentialResolver, context: &CloudContext, cluster: &Cluster) {
+        if let Some(handle) = context.wake_handle() {
+            self.0.listen(&*resolver.source, &cluster.name_any(), resolver.secrets(cluster), handle);
+        }
+    }
+
+    /// Stops waking this Cluster.
+    pub fn forget(&self, cluster: &str) {
+        self.0.forget(cluster);
+    }
+}
+
+impl fmt::Debug for Rotations {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Rotations").finish_non_exhaustive()
     }
 }
 

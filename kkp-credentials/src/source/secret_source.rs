@@ -6,14 +6,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use futures::stream::BoxStream;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kkp_core::__private::api::{DEFAULT_TIMEOUT, call, within};
 use kkp_core::__private::error::found;
 use kkp_core::__private::syntax::names;
+use kkp_core::cluster::CredentialsReference;
 use kkp_core::{Error, ErrorKind, Result};
 use kube::{Api, Client};
 
 use super::data::SecretData;
+
+/// The Secrets that a [`SecretSource`] says have changed.
+pub type SecretChanges = BoxStream<'static, CredentialsReference>;
 
 /// Reads Secrets. [`kube::Client`] is the source that asks the API server each time.
 ///
@@ -29,6 +34,12 @@ pub trait SecretSource: Send + Sync {
         let message = format!("cannot read ConfigMap {namespace}/{name}: the source has only Secrets");
         Err(Error::new(ErrorKind::Unsupported, message))
     }
+
+    /// Announces each Secret that is added, changed or removed from now on, so that a rotation takes effect at
+    /// once. Each call gives a stream of its own, which should outlast outages. By default there is none.
+    fn changes(&self) -> Option<SecretChanges> {
+        None
+    }
 }
 
 /// A little more than a request has, so that a source's own deadline, which says more, comes first.
@@ -39,6 +50,10 @@ pub(crate) struct WithDeadline<S>(pub(crate) S);
 
 #[async_trait]
 impl<S: SecretSource> SecretSource for WithDeadline<S> {
+    fn changes(&self) -> Option<SecretChanges> {
+        self.0.changes()
+    }
+
     async fn secret(&self, namespace: &str, name: &str) -> Result<Option<SecretData>> {
         let answer = within(SOURCE_TIMEOUT, self.0.secret(namespace, name)).await;
         answer.map_err(|late| late.with_context(format_args!("cannot read Secret {namespace}/{name}")))?
@@ -79,6 +94,10 @@ impl SecretSource for Client {
 
 #[async_trait]
 impl<S: SecretSource + ?Sized> SecretSource for Arc<S> {
+    fn changes(&self) -> Option<SecretChanges> {
+        S::changes(self)
+    }
+
     async fn secret(&self, namespace: &str, name: &str) -> Result<Option<SecretData>> {
         S::secret(self, namespace, name).await
     }

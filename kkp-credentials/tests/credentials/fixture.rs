@@ -35,11 +35,19 @@ impl Shard {
 
     /// Starts a controller, which runs until the result is dropped.
     pub(crate) async fn start(&self) -> JoinSet<kkp_core::Result<()>> {
+        self.start_with(|controller| controller).await
+    }
+
+    pub(crate) async fn start_with(
+        &self,
+        change: impl FnOnce(CredentialsController) -> CredentialsController,
+    ) -> JoinSet<kkp_core::Result<()>> {
         let (readiness, mut running) = (Readiness::new(), JoinSet::new());
         let options = ControllerOptions::new().with_worker_name(self.home).with_readiness(readiness.clone());
         let controller = CredentialsController::new(self.proxied.clone())
             .with_namespaces(CredentialNamespaces::new(self.home))
             .with_options(options);
+        let controller = change(controller);
         running.spawn(async move { controller.run(std::future::pending()).await });
         eventually("readiness", async || readiness.is_ready().then_some(())).await.unwrap();
         running

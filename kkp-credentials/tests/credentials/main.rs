@@ -5,6 +5,8 @@ mod config_var;
 mod controller;
 mod deletion;
 mod fixture;
+mod own_source;
+mod presets;
 mod resolve;
 mod sources;
 mod steps;

@@ -15,6 +15,7 @@ use kkp_core::{
     Change, CloudContext, CloudProvider, Cluster, Datacenter, Error, Outcome, Progress, Reconciled, Report,
     Result, Wakeup,
 };
+use kkp_credentials::__private::Rotations;
 use kkp_credentials::CredentialResolver;
 use kkp_credentials::providers::KubevirtCredentials;
 use kube::api::ListParams;
@@ -61,6 +62,7 @@ use crate::spec::{defaulting, validation};
 /// `Denied`, and an infra cluster that is down `Unavailable`.
 pub struct KubevirtProvider {
     credentials: CredentialResolver,
+    rotations: Rotations,
     pub(crate) clients: Arc<InfraClients>,
     users: Users,
     settings: Settings,
@@ -74,6 +76,7 @@ impl KubevirtProvider {
     pub fn new(credentials: impl Into<CredentialResolver>) -> Self {
         Self {
             credentials: credentials.into(),
+            rotations: Rotations::default(),
             clients: InfraClients::new(KubeconfigLoader::untrusted(), DEFAULT_TIMEOUT),
             users: Users::default(),
             settings: Settings::default(),
@@ -204,6 +207,7 @@ impl KubevirtProvider {
         rotates: bool,
     ) -> Result<Progress<Reconciled>> {
         refuse_deleted(cluster)?;
+        self.rotations.follow(&self.credentials, context, cluster);
         let desired = ready!(self.infra_objects(context.datacenter(), cluster)?);
         let infra = self.connect(cluster).await?;
         let guarded = finalizer::guard(context, cluster, &desired.placement.place).await?;
@@ -239,30 +243,32 @@ impl KubevirtProvider {
         Ok(Progress::Done(done))
     }
 
+    /// This leaves the Cluster's watches alone, since admission asks about Clusters that are never stored.
     async fn kubeconfig(&self, cluster: &Cluster) -> Result<SecretString> {
         cloud_block(cluster)?;
-        let kubeconfig = KubevirtCredentials::try_from(self.credentials.resolve(cluster).await?)?.kubeconfig;
-        self.users.forget_if_rotated(&Wakeup::of(cluster), &kubeconfig);
-        Ok(kubeconfig)
+        Ok(KubevirtCredentials::try_from(self.credentials.resolve(cluster).await?)?.kubeconfig)
     }
 
-    async fn load(&self, cluster: &Cluster) -> Result<Connection> {
-        let loaded = self.clients.load(&self.kubeconfig(cluster).await?);
-        loaded.map_err(|error| error.with_context(format_args!("Cluster {}", cluster.name_any())))
+    /// Credentials that are replaced or gone must not stay in use, but the watches outlive a seed that is briefly down.
+    async fn kubeconfig_in_use(&self, cluster: &Cluster) -> Result<SecretString> {
+        let outcome = self.kubeconfig(cluster).await;
+        match &outcome {
+            Ok(kubeconfig) => self.users.forget_if_rotated(&Wakeup::of(cluster), kubeconfig),
+            Err(error) if error.kind() == kkp_core::ErrorKind::Unavailable => {}
+            Err(_) => self.users.forget(&Wakeup::of(cluster)),
+        }
+        outcome
+    }
+
+    fn load(&self, cluster: &Cluster, kubeconfig: &SecretString) -> Result<Connection> {
+        self.clients
+            .load(kubeconfig)
+            .map_err(|error| error.with_context(format_args!("Cluster {}", cluster.name_any())))
     }
 
     async fn connect(&self, cluster: &Cluster) -> Result<Arc<Infra>> {
-        let kubeconfig =
-            self.kubeconfig(cluster).await.inspect_err(|error| self.forget_unless_passing(cluster, error))?;
-        let connected = self.clients.connect(&kubeconfig).await;
+        let connected = self.clients.connect(&self.kubeconfig_in_use(cluster).await?).await;
         connected.map_err(|error| error.with_context(format_args!("Cluster {}", cluster.name_any())))
-    }
-
-    /// Credentials that are gone must not stay in use, but the watches outlive a seed that is briefly down.
-    fn forget_unless_passing(&self, cluster: &Cluster, error: &Error) {
-        if error.kind() != kkp_core::ErrorKind::Unavailable {
-            self.users.forget(&Wakeup::of(cluster));
-        }
     }
 
     fn infra_objects(&self, datacenter: &Datacenter, cluster: &Cluster) -> Result<Progress<InfraObjects>> {
@@ -307,7 +313,14 @@ impl KubevirtProvider {
             return Ok(Progress::Done(report));
         }
         if let Some(seed) = self.seed(context) {
-            report.push(seed.delete(&secret::locator(&cluster.status.namespace_name)).await?);
+            // This runs again for each look at a terminating namespace, so it writes only if it must.
+            let secret = secret::locator(&cluster.status.namespace_name);
+            let is_stored = seed.read(&secret).await?.is_some();
+            report.push(if is_stored {
+                seed.delete(&secret).await?
+            } else {
+                secret.change(Outcome::Unchanged)
+            });
         }
         report.push(match namespace_step(context.datacenter(), cluster)? {
             NamespaceStep::Delete(namespace) => {
@@ -338,7 +351,8 @@ impl CloudProvider for KubevirtProvider {
         let mut block = cloud_block(cluster)?.clone();
         let mut existing = None;
         if shared_namespace(datacenter).is_none() {
-            let infra = self.infra_client(cluster).await?;
+            let kubeconfig = self.kubeconfig(cluster).await?;
+            let infra = self.clients.connect(&kubeconfig).await?.client.clone();
             let api = Api::<StorageClass>::all(infra.client().clone());
             existing = Some(infra.call("list StorageClasses", api.list(&ListParams::default())).await?.items);
         }
@@ -348,8 +362,11 @@ impl CloudProvider for KubevirtProvider {
     }
 
     async fn validate(&self, context: &CloudContext, cluster: &Cluster) -> Result<()> {
-        validation::check(datacenter_block(context.datacenter())?, cluster)?;
-        self.load(cluster).await.map(drop)
+        self.rotations.follow(&self.credentials, context, cluster);
+        let spec = validation::check(datacenter_block(context.datacenter())?, cluster);
+        let kubeconfig =
+            self.kubeconfig(cluster).await.and_then(|kubeconfig| self.load(cluster, &kubeconfig));
+        validation::together(cluster, spec, kubeconfig.map(drop))
     }
 
     async fn reconcile(&self, context: &CloudContext, cluster: &Cluster) -> Result<Progress<Reconciled>> {
@@ -387,12 +404,13 @@ impl CloudProvider for KubevirtProvider {
 
     async fn failure_domain(&self, _context: &CloudContext, cluster: &Cluster) -> String {
         let connection =
-            self.load(cluster).await.inspect_err(|error| self.forget_unless_passing(cluster, error));
+            self.kubeconfig_in_use(cluster).await.and_then(|kubeconfig| self.load(cluster, &kubeconfig));
         connection.map(|connection| connection.server().into()).unwrap_or_default()
     }
 
     fn forget(&self, cluster: &str) {
         self.users.forget(&Wakeup::new(None, cluster));
+        self.rotations.forget(cluster);
     }
 }
 

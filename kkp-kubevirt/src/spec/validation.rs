@@ -7,7 +7,7 @@ use k8s_openapi::api::networking::v1::NetworkPolicySpec;
 use kkp_core::__private::error::Violations;
 use kkp_core::__private::syntax::names::{LABEL_RULE, SUBDOMAIN_RULE, is_label, is_subdomain};
 use kkp_core::seed::KubevirtDatacenter;
-use kkp_core::{Cluster, Result};
+use kkp_core::{Cluster, ErrorKind, Result};
 use kube::ResourceExt;
 use serde::Deserialize;
 
@@ -40,6 +40,22 @@ pub(crate) fn check(datacenter: &KubevirtDatacenter, cluster: &Cluster) -> Resul
         }
     }
     found.finish(format_args!("datacenter {}", cluster.spec.cloud.dc))
+}
+
+/// Reports a faulty kubeconfig beside the faults of the spec, if there are both.
+pub(crate) fn together(cluster: &Cluster, spec: Result<()>, kubeconfig: Result<()>) -> Result<()> {
+    match (spec, kubeconfig) {
+        (Err(spec), Err(kubeconfig))
+            if kubeconfig.kind() == ErrorKind::Invalid
+                && kubeconfig.violations().is_empty()
+                && !spec.violations().is_empty() =>
+        {
+            let mut found = Violations(spec.violations().to_vec());
+            found.invalid("spec.cloud.kubevirt", format!("{kubeconfig:#}"));
+            found.finish(format_args!("Cluster {}", cluster.name_any()))
+        }
+        (spec, kubeconfig) => spec.and(kubeconfig),
+    }
 }
 
 fn check_cluster(cluster: &Cluster) -> Result<()> {

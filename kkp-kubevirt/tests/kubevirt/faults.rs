@@ -91,7 +91,7 @@ async fn a_failed_clean_up_finishes_on_the_next_pass() {
     // All later infra requests only look whether the namespace has gone.
     let mut cases = Case::all(&clean);
     cases.retain(|case| case.at_seed || case.index < 3);
-    assert_eq!(cases.len(), 14);
+    assert_eq!(cases.len(), 16);
     let check = async |case: Case| {
         let f = built(&case.name("c")).await;
         let is_gone = async || !namespace_lives(&f).await && f.csi_kubeconfig().await.is_none();

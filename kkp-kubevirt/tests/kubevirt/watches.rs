@@ -219,7 +219,7 @@ async fn a_writer_that_disagrees_is_named_and_answered_ever_more_slowly() {
 
 #[tokio::test]
 async fn a_rotation_that_the_source_announces_reaches_the_infra_client() {
-    let f = Fixture::new("announced", json!({})).await;
+    let f = Fixture::new("announced").await;
     let plane = ControlPlane::shared().await.unwrap();
     let vault = kkp_credentials::MemorySecrets::new();
     vault.insert("kubermatic", "infra", [("kubeConfig", plane.access().kubeconfig())]);

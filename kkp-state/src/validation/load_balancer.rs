@@ -4,7 +4,7 @@ use std::net::Ipv4Addr;
 
 use super::node::{Node, unique};
 
-const ONLY_ON_AWS: [&str; 8] = [
+const ONLY_ON_AWS: [&str; 7] = [
     "accessLog",
     "additionalSecurityGroups",
     "crossZoneLoadBalancing",
@@ -12,7 +12,6 @@ const ONLY_ON_AWS: [&str; 8] = [
     "securityGroupOverride",
     "sslCertificate",
     "sslPolicy",
-    "subnets",
 ];
 
 pub(super) fn rules(spec: &Node<'_>, cloud: &str) {

@@ -17,9 +17,9 @@ fn apply(object: &mut Value, path: &[Value], value: Option<&Value>) {
             *object = json!({});
         }
         return if is_removal {
-            drop(object.as_object_mut().unwrap().remove(key))
+            drop(object.as_object_mut().unwrap().remove(key));
         } else {
-            apply(&mut object[key], rest, value)
+            apply(&mut object[key], rest, value);
         };
     }
     let index = usize::try_from(step.as_u64().unwrap()).unwrap();
@@ -53,9 +53,9 @@ fn judge(base: &Value, edit: &Value) -> kkp_state::Result<Vec<Warning>> {
         let [old, new] =
             [old.clone(), new].map(|cluster| serde_json::from_value::<Cluster>(cluster).unwrap());
         if edit["update"] == true {
-            new.validate_update(&old, &UpdateOptions::new())?
+            new.validate_update(&old, &UpdateOptions::new())?;
         } else {
-            new.validate()?
+            new.validate()?;
         }
         (old.warnings(), new.warnings())
     };
@@ -100,11 +100,11 @@ fn kops_own_clusters_break_no_rule() {
     for (name, base) in bases.as_object().unwrap() {
         let objects: Vec<_> = [&base["cluster"]].into_iter().chain(groups(base)).collect();
         let warnings = Manifest::parse(json!(objects).to_string()).unwrap().validate().unwrap();
-        // A few of them have a field that kOps has since dropped.
+        // A few of them have a field that kOps does not know, or leave a subnet's range to it.
         found.extend(
             warnings
                 .iter()
-                .filter(|warning| warning.reason != "UnknownField")
+                .filter(|warning| !["UnknownField", "SubnetWithoutCIDR"].contains(&warning.reason))
                 .map(|warning| format!("{name}: {warning}")),
         );
     }

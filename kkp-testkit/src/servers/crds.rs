@@ -30,6 +30,8 @@ pub enum Crds {
     Kops,
     /// KubeVirt's VirtualMachine and VirtualMachineInstance, and CDI's StorageProfile.
     KubevirtVm,
+    /// KKP's Preset.
+    Presets,
 }
 
 /// The folder of third-party CRDs and samples that `KKP_CONFORMANCE_DIR` names, if any.
@@ -98,6 +100,7 @@ impl Crds {
                 definition("cluster.k8s.io", "v1alpha1", "MachineSet", "Namespaced", &status),
                 definition("cluster.k8s.io", "v1alpha1", "MachineDeployment", "Namespaced", &status),
             ],
+            Self::Presets => vec![definition("kubermatic.k8c.io", "v1", "Preset", "Cluster", &json!({}))],
             Self::Kops => ["Cluster", "InstanceGroup", "Keyset", "SSHCredential"]
                 .map(|kind| plain("kops.k8s.io", "v1alpha2", kind))
                 .into(),
@@ -111,6 +114,7 @@ impl Crds {
             Self::Kubevirt => "kubevirt",
             Self::Machine => "machine",
             Self::Kops => "kops",
+            Self::Presets => "kkp-presets",
             Self::KubevirtVm => "kubevirt-vm",
         });
         let action = format!("read the CRDs in {}", dir.display());
