@@ -2,6 +2,7 @@
 
 use std::future::pending;
 use std::process::Stdio;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -9,7 +10,7 @@ use kkp_anexia::{AnexiaMachineProvider, EngineConfig, UserData};
 use kkp_core::kubeconfig::KubeconfigLoader;
 use kkp_core::machine::UserCluster;
 use kkp_core::runtime::{
-    CloudController, LeaderElection, MachineController, NodeOptions, UserClusterController,
+    CloudController, LeaderElection, MachineController, NodeOptions, Shutdown, UserClusterController,
 };
 use kkp_credentials::CredentialsController;
 use kkp_credentials::config_var::ConfigVarResolver;
@@ -46,12 +47,21 @@ impl Child {
 
     /// The most memory that it has had resident, in MiB.
     pub(crate) fn peak_memory(&self) -> Result<f64> {
+        self.memory("VmHWM:")
+    }
+
+    /// The memory that it has resident now, in MiB.
+    pub(crate) fn present_memory(&self) -> Result<f64> {
+        self.memory("VmRSS:")
+    }
+
+    fn memory(&self, field: &str) -> Result<f64> {
         let status =
             std::fs::read_to_string(format!("/proc/{}/status", self.0.id().context("the child has ended")?))?;
         let kib = status
-            .split_once("VmHWM:")
+            .split_once(field)
             .and_then(|(_, rest)| rest.split_whitespace().next())
-            .context("no VmHWM")?;
+            .context("no such field")?;
         Ok(kib.parse::<f64>()? / 1024.0)
     }
 }
@@ -109,6 +119,7 @@ pub(crate) async fn play(role: &str) -> Result<()> {
                 .run(pending())
                 .await?;
         }
+        "everything" => Box::pin(run_everything(client().await?)).await?,
         "replica" => {
             let lead = |_| {
                 println!("leading");
@@ -119,4 +130,30 @@ pub(crate) async fn play(role: &str) -> Result<()> {
         _ => bail!("unknown role {role}"),
     }
     Ok(())
+}
+
+/// Every controller under one election, with tokens that are rotated each minute.
+async fn run_everything(seed: kube::Client) -> Result<()> {
+    let kubevirt = KubevirtProvider::new(seed.clone())
+        .with_csi_token_max_age(Duration::from_secs(60))
+        .with_csi_token_overlap(Duration::from_secs(5));
+    let kubevirt = Arc::new(kubevirt);
+    let engine = EngineConfig::new().with_base_url(std::env::var("ENGINE")?.parse()?);
+    let anexia =
+        AnexiaMachineProvider::new(seed.clone(), engine)?.with_adoption_grace(Duration::from_secs(5));
+
+    let credentials = CredentialsController::new(seed.clone());
+    let cloud = CloudController::new(seed.clone(), "kubermatic", "seed").with_provider(kubevirt.clone());
+    let machines =
+        UserClusterController::new(seed.clone(), "kubermatic", "seed", move |tenant: &UserCluster| {
+            let controller =
+                MachineController::new(tenant.client().clone(), "", UserData::new("#cloud-config\n"))
+                    .with_poll_interval(Duration::from_millis(500))
+                    .with_provider(anexia.for_user_cluster(tenant));
+            Ok(kubevirt.machines_of(tenant)?.into_iter().fold(controller, MachineController::with_provider))
+        });
+    let lead = async |stop: Shutdown| {
+        tokio::try_join!(credentials.run(stop.clone()), cloud.run(stop.clone()), machines.run(stop)).map(drop)
+    };
+    Ok(Box::pin(LeaderElection::new(seed, "kubermatic", "soak").run(pending(), &lead)).await?)
 }

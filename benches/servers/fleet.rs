@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
-use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::api::core::v1::{Namespace, Secret};
 use kkp_core::cluster::{CloudSpec, KubevirtCloudSpec, PreAllocatedDataVolume};
 use kkp_core::seed::KubevirtDatacenter;
 use kkp_core::{Cluster, Datacenter, Seed};
@@ -24,22 +24,21 @@ pub(crate) async fn seed_with(
     plane.install(&[Crds::Kkp]).await?;
     plane.create_namespace("kubermatic").await?;
     let client = plane.client()?;
-    let clusters = Api::<Cluster>::all(client.clone());
-    let namespaces = Api::<k8s_openapi::api::core::v1::Namespace>::all(client);
-    let add = async |number: usize| {
-        let name = format!("c{number}");
-        let mut cluster = Cluster::new(&name, "1.34.3", cloud(number));
-        cluster.labels_mut().insert("project-id".into(), "bench".into());
-        namespaces
-            .create(&PostParams::default(), &serde_json::from_value(json!({"metadata": {"name": name}}))?)
-            .await?;
-        clusters.create(&PostParams::default(), &cluster).await?;
-        let status = Patch::Merge(json!({"status": {"namespaceName": name}}));
-        clusters.patch_status(&name, &PatchParams::default(), &status).await?;
-        Ok(())
-    };
-    for_each(count, add).await?;
+    for_each(count, |number| add_cluster(&client, number, cloud(number))).await?;
     Ok(plane)
+}
+
+pub(crate) async fn add_cluster(seed: &Client, number: usize, cloud: CloudSpec) -> Result<()> {
+    let name = format!("c{number}");
+    let namespace: Namespace = serde_json::from_value(json!({"metadata": {"name": name}}))?;
+    Api::all(seed.clone()).create(&PostParams::default(), &namespace).await?;
+    let mut cluster = Cluster::new(&name, "1.34.3", cloud);
+    cluster.labels_mut().insert("project-id".into(), "bench".into());
+    let clusters = Api::all(seed.clone());
+    clusters.create(&PostParams::default(), &cluster).await?;
+    let status = Patch::Merge(json!({"status": {"namespaceName": name}}));
+    clusters.patch_status(&name, &PatchParams::default(), &status).await?;
+    Ok(())
 }
 
 /// Like [`seed_with`], with a Seed and for KubeVirt. Each Cluster has one pre-allocated volume.

@@ -15,22 +15,19 @@ use crate::nodes::{delete_all, until};
 
 const KEY: &str = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIJnMR1Blscn8+qu+tQd75TAEDdI2WONoFz6v51XXXtBs sample";
 
+pub(crate) fn anexia_spec() -> AnexiaSpec {
+    let template = TemplateSpec::latest(Engine::TEMPLATE_NAME);
+    AnexiaSpec::new(Engine::LOCATION, template, 2, 4096, DiskSpec::new(20), NetworkSpec::new(Engine::VLAN))
+        .with_token(Engine::TOKEN)
+        .with_ssh_public_key(KEY)
+}
+
 pub(crate) async fn run() -> Result<()> {
     let (plane, engine) = (ControlPlane::start().await?, Engine::start().await?);
     plane.install(&[Crds::Machine]).await?;
     engine.set_timing(|timing| timing.task = Duration::from_secs(2));
-    let (machines, template) =
-        (Api::<Machine>::namespaced(plane.client()?, "default"), TemplateSpec::latest(Engine::TEMPLATE_NAME));
-    let spec = AnexiaSpec::new(
-        Engine::LOCATION,
-        template,
-        2,
-        4096,
-        DiskSpec::new(20),
-        NetworkSpec::new(Engine::VLAN),
-    )
-    .with_token(Engine::TOKEN)
-    .with_ssh_public_key(KEY);
+    let machines = Api::<Machine>::namespaced(plane.client()?, "default");
+    let spec = anexia_spec();
     let add = async |number| {
         Ok(machines
             .create(

@@ -1,8 +1,7 @@
 //! Round trips, API-server load and memory, against real servers on loopback.
 //!
-//! `cargo bench -p kkp-benches --bench servers [-- NAME…]`, with names from `state`, `kubevirt`,
-//! `connections`, `drift`,
-//! `credentials`, `large_fleet`, `machines`, `nodes` and `failover`. A run of all of them redraws `docs/speedup.svg`.
+//! `cargo bench -p kkp-benches --bench servers [-- NAME…]`, with the names below. A run of all redraws
+//! `docs/speedup.svg`. The `soak` runs only when it is named alone.
 
 mod admission;
 mod chart;
@@ -17,6 +16,7 @@ mod large_fleet;
 mod machines;
 mod measure;
 mod nodes;
+mod soak;
 mod state;
 mod state_writes;
 
@@ -62,6 +62,9 @@ async fn main() -> Result<()> {
     }
     if is_wanted("failover") {
         Box::pin(failover::run()).await?;
+    }
+    if names == ["soak"] {
+        Box::pin(soak::run()).await?;
     }
     if names.is_empty() {
         std::fs::write(

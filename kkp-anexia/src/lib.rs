@@ -16,3 +16,10 @@ pub use kkp_core::{
 pub use kkp_credentials::MemorySecrets;
 pub use machine::AnexiaMachineProvider;
 pub use {futures, kkp_credentials, url};
+
+/// For the crate's own simulation. It is no part of the API.
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::engine::config::config_on;
+    pub use crate::engine::system::System;
+}

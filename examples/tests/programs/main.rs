@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, clippy::panic)]
 
 mod custom_controller;
+mod deploy;
 mod fixture;
 mod kubevirt;
 mod operator;

@@ -16,7 +16,7 @@ use crate::fixture::{Process, account_kubeconfig, add_cluster, file, give_namesp
 
 const SEED_RBAC: &str = include_str!("../../operator/rbac-seed.yaml");
 
-async fn until_up(seed: &ControlPlane, name: &str) -> Cluster {
+pub(crate) async fn until_up(seed: &ControlPlane, name: &str) -> Cluster {
     let clusters = Api::<Cluster>::all(seed.client().unwrap());
     let is_up =
         |cluster: &Cluster| cluster.status.extended_health.cloud_provider_infrastructure == "HealthStatusUp";

@@ -11,32 +11,10 @@ use serde_json::json;
 
 use crate::fixture::{Process, account_kubeconfig, add_cluster, file, give_namespace, seed};
 
-/// What KKP grants machine-controller in a user cluster.
-const RIGHTS: &str = r#"
-{apiVersion: v1, kind: ServiceAccount, metadata: {name: mc, namespace: kube-system}}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata: {name: mc}
-rules:
-  - {apiGroups: [""], resources: [nodes], verbs: ["*"]}
-  - {apiGroups: [cluster.k8s.io], resources: [machines, machinesets, machinedeployments], verbs: ["*"]}
-  - {apiGroups: [""], resources: [pods], verbs: [get, list, delete]}
-  - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
-  - {apiGroups: [""], resources: [secrets, configmaps], verbs: [get, list, watch]}
-  - {apiGroups: [""], resources: [events], verbs: [create, patch]}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata: {name: mc}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: mc}
-subjects: [{kind: ServiceAccount, name: mc, namespace: kube-system}]
-"#;
-
 async fn user_cluster() -> ControlPlane {
     let plane = ControlPlane::start().await.unwrap();
     plane.install(&[Crds::Machine]).await.unwrap();
-    plane.apply(RIGHTS).await.unwrap();
+    plane.apply(include_str!("../../operator/rbac-user-cluster.yaml")).await.unwrap();
     plane
 }
 
@@ -46,7 +24,7 @@ async fn put_secret(plane: &ControlPlane, namespace: &str, name: &str, key: &str
 }
 
 async fn publish_kubeconfig(seed: &ControlPlane, cluster: &str, admin: &str) {
-    let kubeconfig = account_kubeconfig(admin, "kube-system", "mc").await;
+    let kubeconfig = account_kubeconfig(admin, "kube-system", "kkp-machines").await;
     put_secret(
         seed,
         &format!("cluster-{cluster}"),

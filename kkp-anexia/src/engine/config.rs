@@ -1,10 +1,14 @@
 //! An Engine client's settings.
 
 use std::fmt;
+use std::panic::RefUnwindSafe;
+use std::sync::Arc;
 use std::time::Duration;
 
 use kkp_core::__private::api::Backoff;
 use url::Url;
+
+use super::system::System;
 
 /// Where the Engine is, and how patient to be with it.
 #[derive(Clone)]
@@ -14,6 +18,8 @@ pub struct EngineConfig {
     pub(super) retries: u32,
     pub(super) backoff: Backoff,
     pub(super) reply_limit: usize,
+    /// The bound keeps these settings unwind-safe.
+    pub(super) system: Option<Arc<dyn System + RefUnwindSafe>>,
 }
 
 impl Default for EngineConfig {
@@ -24,6 +30,7 @@ impl Default for EngineConfig {
             retries: 4,
             backoff: Backoff::new(Duration::from_millis(500), Duration::from_secs(30)),
             reply_limit: 16 << 20,
+            system: None,
         }
     }
 }
@@ -71,6 +78,11 @@ impl EngineConfig {
         self.reply_limit = bytes;
         self
     }
+}
+
+/// Settings under which nothing is reached but `system`.
+pub fn config_on(system: Arc<dyn System + RefUnwindSafe>, url: Url) -> EngineConfig {
+    EngineConfig { system: Some(system), ..EngineConfig::new().with_base_url(url) }
 }
 
 // The URL is not checked yet, and may hold a password.

@@ -4,12 +4,12 @@
 
 mod call;
 mod client;
-mod config;
+pub(crate) mod config;
 mod echo;
 mod ids;
 mod replies;
 mod requests;
-mod system;
+pub(crate) mod system;
 mod templates;
 mod transport;
 mod turns;
@@ -22,5 +22,5 @@ pub use replies::{
     TaskState, Template, Vlan, VlanLocation, VmInfo, VmSummary,
 };
 pub use requests::{Disk, IpVersion, Nic, PowerAction, ProvisionRequest, ReserveRequest};
-pub(crate) use system::System;
+pub(crate) use system::{System, throw_away_key};
 pub(crate) use transport::{Transport, drop_nulls, was_refused};

@@ -2,6 +2,7 @@
 //!
 //! Pauses and deadlines use Tokio's clock.
 
+use async_trait::async_trait;
 use getrandom::SysRng;
 use getrandom::rand_core::UnwrapErr;
 use jiff::Timestamp;
@@ -11,12 +12,24 @@ use ssh_key::private::RsaKeypair;
 use ssh_key::public::RsaPublicKey;
 use url::{Host, Url};
 
-pub(crate) struct System {
+/// All that differs from one run to the next. The crate's simulation brings its own.
+#[async_trait]
+pub trait System: Send + Sync {
+    /// Makes one request to the Engine.
+    async fn send(&self, request: Request) -> Result<Response>;
+
+    /// The wall clock.
+    fn now(&self) -> Timestamp;
+
+    /// A random number.
+    fn random(&self) -> Result<u64>;
+}
+
+pub(super) struct RealSystem {
     http: reqwest::Client,
 }
 
-#[expect(clippy::unused_self, reason = "callers must not reach past this value")]
-impl System {
+impl RealSystem {
     pub(super) fn new(engine: &Url) -> Result<Self> {
         ensure_crypto_provider()?;
         let mut builder = reqwest::Client::builder()
@@ -35,28 +48,35 @@ impl System {
         })?;
         Ok(Self { http })
     }
+}
 
-    pub(super) async fn send(&self, request: Request) -> reqwest::Result<Response> {
-        self.http.execute(request).await
+#[async_trait]
+impl System for RealSystem {
+    async fn send(&self, request: Request) -> Result<Response> {
+        self.http.execute(request).await.map_err(broken)
     }
 
-    pub(crate) fn now(&self) -> Timestamp {
+    fn now(&self) -> Timestamp {
         Timestamp::now()
     }
 
-    pub(crate) fn random(&self) -> Result<u64> {
+    fn random(&self) -> Result<u64> {
         getrandom::u64().map_err(|_| Error::new(ErrorKind::Unavailable, "the system gives no random numbers"))
     }
+}
 
-    /// The Engine wants a key or a password. RSA 2048 is the kind known to work; the private half is dropped.
-    pub(crate) async fn throw_away_key(&self) -> Result<String> {
-        let generate = || {
-            ssh_key::PublicKey::from(RsaPublicKey::from(RsaKeypair::random(&mut UnwrapErr(SysRng), 2048)?))
-                .to_openssh()
-        };
-        let key = tokio::task::spawn_blocking(generate).await.ok().and_then(Result::ok);
-        key.ok_or_else(|| Error::new(ErrorKind::Unavailable, "cannot generate a throw-away SSH key"))
-    }
+pub(super) fn broken(cause: reqwest::Error) -> Error {
+    Error::new(ErrorKind::Unavailable, "the connection to the Engine failed").with_source(cause.without_url())
+}
+
+/// The Engine wants a key or a password. RSA 2048 is the kind known to work; the private half is dropped.
+pub(crate) async fn throw_away_key() -> Result<String> {
+    let generate = || {
+        ssh_key::PublicKey::from(RsaPublicKey::from(RsaKeypair::random(&mut UnwrapErr(SysRng), 2048)?))
+            .to_openssh()
+    };
+    let key = tokio::task::spawn_blocking(generate).await.ok().and_then(Result::ok);
+    key.ok_or_else(|| Error::new(ErrorKind::Unavailable, "cannot generate a throw-away SSH key"))
 }
 
 fn is_loopback(url: &Url) -> bool {

@@ -1,5 +1,6 @@
 //! HTTP for the Engine: URLs, deadlines, repeats, the size limit, and errors that show no secret.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -16,7 +17,7 @@ use url::Url;
 use super::call::{Call, Repeat};
 use super::config::EngineConfig;
 use super::echo::Scripts;
-use super::system::System;
+use super::system::{RealSystem, System, broken};
 use super::turns::Turns;
 
 /// An Engine that asks for a longer pause is more likely broken than busy.
@@ -55,7 +56,7 @@ pub(super) fn checked_token(token: &SecretString) -> Result<SecretString> {
 }
 
 pub(crate) struct Transport {
-    pub(crate) system: System,
+    pub(crate) system: Arc<dyn System>,
     pub(super) base: Url,
     config: EngineConfig,
     pub(super) turns: Turns,
@@ -75,13 +76,11 @@ impl Transport {
         let base = base.ok_or_else(|| {
             Error::invalid("the Engine's URL must be http or https, without a user, query or fragment")
         })?;
-        Ok(Self {
-            system: System::new(&base)?,
-            base,
-            config,
-            turns: Turns::default(),
-            scripts: Scripts::default(),
-        })
+        let system: Arc<dyn System> = match &config.system {
+            Some(given) => given.clone(),
+            None => Arc::new(RealSystem::new(&base)?),
+        };
+        Ok(Self { system, base, config, turns: Turns::default(), scripts: Scripts::default() })
     }
 
     pub(super) async fn send(&self, call: &Call, token: &SecretString) -> Result<Value> {
@@ -168,7 +167,7 @@ impl Transport {
     }
 
     async fn attempt(&self, call: &Call, token: &SecretString) -> Result<Value> {
-        let response = self.system.send(self.request(call, token)?).await.map_err(broken)?;
+        let response = self.system.send(self.request(call, token)?).await?;
         let status = response.status();
         let asked_delay = retry_after(&response, self.system.now());
         let body = self.read(response).await;
@@ -203,10 +202,6 @@ impl Transport {
         }
         Ok(body)
     }
-}
-
-fn broken(cause: reqwest::Error) -> Error {
-    Error::new(ErrorKind::Unavailable, "the connection to the Engine failed").with_source(cause.without_url())
 }
 
 fn may_repeat(repeat: Repeat, error: &Error) -> bool {

@@ -48,11 +48,15 @@ pub(super) enum TaskVerdict {
     NamesNoVm,
 }
 
+pub(super) fn is_overdue(task_start: Option<Timestamp>, now: Timestamp) -> bool {
+    task_start.and_then(|start| start.checked_add(LONGEST_TASK).ok()).is_some_and(|due| due < now)
+}
+
 pub(super) fn judge_task(task: Option<Task>, started: Option<Timestamp>, now: Timestamp) -> TaskVerdict {
     let Some(task) = task else { return TaskVerdict::NamesNoVm };
-    let due = started.and_then(|started| started.checked_add(LONGEST_TASK).ok());
+
     match task.state() {
-        TaskState::Running if due.is_some_and(|due| due < now) => TaskVerdict::Overdue,
+        TaskState::Running if is_overdue(started, now) => TaskVerdict::Overdue,
         TaskState::Running => TaskVerdict::Running,
         TaskState::Failed | TaskState::Cancelled => TaskVerdict::Failed(task),
         TaskState::Done if task.vm.is_empty() => TaskVerdict::NamesNoVm,

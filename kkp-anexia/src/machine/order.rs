@@ -9,7 +9,9 @@ use kkp_credentials::config_var::{ConfigVarResolver, ConfigVarString};
 use kube::ResourceExt;
 use secrecy::{ExposeSecret, SecretString};
 
-use crate::engine::{Disk, EngineClient, LocationId, Nic, PrefixId, ProvisionRequest, System, VlanId};
+use crate::engine::{
+    Disk, EngineClient, LocationId, Nic, PrefixId, ProvisionRequest, VlanId, throw_away_key,
+};
 use crate::spec::{AnexiaSpec, PATH, subject};
 
 pub(super) struct Order {
@@ -151,7 +153,6 @@ impl Order {
         &self,
         addresses: &[Vec<IpAddr>],
         user_data: &UserData,
-        system: &System,
     ) -> Result<ProvisionRequest> {
         let nics = self
             .networks
@@ -160,6 +161,6 @@ impl Order {
             .map(|(network, addresses)| Nic::new(network.vlan.clone(), addresses.iter().copied()));
         let request =
             nics.fold(self.request.clone(), ProvisionRequest::with_nic).with_user_data(user_data.clone());
-        Ok(if self.has_key { request } else { request.with_ssh_key(system.throw_away_key().await?) })
+        Ok(if self.has_key { request } else { request.with_ssh_key(throw_away_key().await?) })
     }
 }

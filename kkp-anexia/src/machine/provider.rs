@@ -182,7 +182,7 @@ impl AnexiaMachineProvider {
             context,
             status,
             engine,
-            system: &self.transport.system,
+            system: &*self.transport.system,
             resolver: &self.resolver,
             grace: self.grace,
             reason,
@@ -201,7 +201,7 @@ impl MachineProvider for AnexiaMachineProvider {
     }
 
     async fn get(&self, context: &MachineContext, machine: &Machine) -> Result<Option<Instance>> {
-        let status = StatusStore::open(context, machine, &self.transport.system).await?;
+        let status = StatusStore::open(context, machine, &*self.transport.system).await?;
         if status.record.is_blank() {
             return Ok(None);
         }
@@ -214,7 +214,7 @@ impl MachineProvider for AnexiaMachineProvider {
         machine: &Machine,
         user_data: &UserData,
     ) -> Result<Instance> {
-        let status = StatusStore::open(context, machine, &self.transport.system).await?;
+        let status = StatusStore::open(context, machine, &*self.transport.system).await?;
         if status.machine.metadata.deletion_timestamp.is_some() {
             return Err(being_deleted(subject(machine)));
         }
@@ -237,7 +237,7 @@ impl MachineProvider for AnexiaMachineProvider {
     }
 
     async fn clean_up(&self, context: &MachineContext, machine: &Machine) -> Result<Progress> {
-        let status = StatusStore::open(context, machine, &self.transport.system).await?;
+        let status = StatusStore::open(context, machine, &*self.transport.system).await?;
         if status.record.is_blank() {
             return Ok(Progress::Done(()));
         }

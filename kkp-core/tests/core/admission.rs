@@ -49,8 +49,7 @@ fn review(new: &Value, old: &Value) -> Vec<u8> {
 #[tokio::test]
 async fn only_defaults_are_patched_and_only_new_faults_are_refused() {
     let plane = ControlPlane::shared().await.unwrap();
-    let datacenters =
-        json!({"dc": {"spec": {"hetzner": {"datacenter": "fsn1", "network": "n"}}}, "own": {"spec": {"bringyourown": {}}}});
+    let datacenters = json!({"dc": {"spec": {"hetzner": {"datacenter": "fsn1", "network": "n"}}}, "own": {"spec": {"bringyourown": {}}}});
     let spec = json!({"kubeconfig": {"name": "unused"}, "datacenters": datacenters});
     let metadata = json!({"name": "admitting", "namespace": "default"});
     plane.apply(&json!({"apiVersion": "kubermatic.k8c.io/v1", "kind": "Seed", "metadata": metadata, "spec": spec}).to_string()).await.unwrap();

@@ -105,12 +105,12 @@ fn copy_exceptions(provider: &str, source: &Value, datacenter: &Value, block: &m
             ));
         }
         "vsphere" => {
-// The CRD requires the object, though it may be empty.
-block.entry("infraManagementUser").or_insert_with(|| Block::new().into());
-if text(block.get("storagePolicy")).is_empty() {
-block.insert("storagePolicy".into(), text(datacenter.get("storagePolicy")).into());
-}
-}
+            // The CRD requires the object, though it may be empty.
+            block.entry("infraManagementUser").or_insert_with(|| Block::new().into());
+            if text(block.get("storagePolicy")).is_empty() {
+                block.insert("storagePolicy".into(), text(datacenter.get("storagePolicy")).into());
+            }
+        }
         _ => {}
     }
     Ok(())

@@ -33,6 +33,13 @@ impl Shard {
         Self { home, plane, proxy, clusters: Api::all(plane.client().unwrap()), manager, proxied }
     }
 
+    pub(crate) fn controller(&self, readiness: Readiness) -> CredentialsController {
+        let options = ControllerOptions::new().with_worker_name(self.home).with_readiness(readiness);
+        CredentialsController::new(self.proxied.clone())
+            .with_namespaces(CredentialNamespaces::new(self.home))
+            .with_options(options)
+    }
+
     /// Starts a controller, which runs until the result is dropped.
     pub(crate) async fn start(&self) -> JoinSet<kkp_core::Result<()>> {
         self.start_with(|controller| controller).await
@@ -43,11 +50,7 @@ impl Shard {
         change: impl FnOnce(CredentialsController) -> CredentialsController,
     ) -> JoinSet<kkp_core::Result<()>> {
         let (readiness, mut running) = (Readiness::new(), JoinSet::new());
-        let options = ControllerOptions::new().with_worker_name(self.home).with_readiness(readiness.clone());
-        let controller = CredentialsController::new(self.proxied.clone())
-            .with_namespaces(CredentialNamespaces::new(self.home))
-            .with_options(options);
-        let controller = change(controller);
+        let controller = change(self.controller(readiness.clone()));
         running.spawn(async move { controller.run(std::future::pending()).await });
         eventually("readiness", async || readiness.is_ready().then_some(())).await.unwrap();
         running

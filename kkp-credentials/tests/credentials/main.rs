@@ -10,3 +10,4 @@ mod presets;
 mod resolve;
 mod sources;
 mod steps;
+mod sweeps;

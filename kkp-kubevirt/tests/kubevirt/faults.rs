@@ -1,11 +1,9 @@
 //! Each request fails in turn, before and after the server acts.
 
 use futures::{StreamExt, stream};
-use k8s_openapi::api::core::v1::Namespace;
 use kkp_core::{Recovery, finalizers};
 use kkp_kubevirt::FINALIZER;
 use kkp_testkit::{Fault, Proxy, Request, Rule};
-use kube::Api;
 use kube::api::DeleteParams;
 use serde_json::json;
 
@@ -44,11 +42,6 @@ impl Case {
     }
 }
 
-async fn namespace_lives(f: &Fixture) -> bool {
-    let namespace = Api::<Namespace>::all(f.infra.clone()).get_opt(&f.namespace).await.unwrap();
-    namespace.is_some_and(|namespace| namespace.metadata.deletion_timestamp.is_none())
-}
-
 #[tokio::test]
 async fn a_failed_reconcile_converges_on_the_next_pass() {
     let clean = Fixture::new("clean").await;
@@ -68,7 +61,7 @@ async fn a_failed_reconcile_converges_on_the_next_pass() {
                 assert!(done.warnings.iter().any(|warning| warning.reason == "TokenNotAccepted"), "{case:?}");
             }
         }
-        assert!(!namespace_lives(&f).await || finalizers::has(&f.cluster().await, FINALIZER), "{case:?}");
+        assert!(!f.namespace_lives().await || finalizers::has(&f.cluster().await, FINALIZER), "{case:?}");
         f.reconcile().await;
         assert_eq!(&f.objects().await, expected, "{case:?}");
         assert!(f.csi_kubeconfig().await.unwrap().contains("token: ey"), "{case:?}");
@@ -94,7 +87,7 @@ async fn a_failed_clean_up_finishes_on_the_next_pass() {
     assert_eq!(cases.len(), 16);
     let check = async |case: Case| {
         let f = built(&case.name("c")).await;
-        let is_gone = async || !namespace_lives(&f).await && f.csi_kubeconfig().await.is_none();
+        let is_gone = async || !f.namespace_lives().await && f.csi_kubeconfig().await.is_none();
         case.arm(&f);
         f.clean_up().await.unwrap_err();
         assert!(finalizers::has(&f.cluster().await, FINALIZER) || is_gone().await, "{case:?}");

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::api::core::v1::{Namespace, Secret};
 use kkp_core::cluster::{CloudSpec, KubevirtCloudSpec, PreAllocatedDataVolume};
 use kkp_kubevirt::{
     CSI_SECRET_NAME, CloudContext, CloudProvider, Cluster, KubeconfigLoader, KubevirtProvider, Reconciled,
@@ -37,7 +37,7 @@ pub(crate) struct Fixture {
     pub(crate) provider: KubevirtProvider,
     /// The datacenter's `spec.kubevirt`.
     pub(crate) datacenter: Value,
-    proxied_seed: Client,
+    pub(crate) proxied_seed: Client,
 }
 
 impl Fixture {
@@ -53,6 +53,27 @@ impl Fixture {
     pub(crate) async fn csi_token(&self) -> String {
         let kubeconfig = self.csi_kubeconfig().await.unwrap();
         kubeconfig.split_once("token: ").unwrap().1.trim().to_owned()
+    }
+
+    /// Asks the infra cluster's store, since the server remembers a deleted token for some seconds.
+    pub(crate) async fn is_published_token_stored(&self) -> bool {
+        let published = json!(k8s_openapi::ByteString(self.csi_token().await.into()));
+        let secrets = self.api("Secret").list(&ListParams::default()).await.unwrap();
+        secrets.iter().any(|secret| secret.data["data"]["token"] == published)
+    }
+
+    pub(crate) async fn namespace_lives(&self) -> bool {
+        let namespace = Api::<Namespace>::all(self.infra.clone()).get_opt(&self.namespace).await.unwrap();
+        namespace.is_some_and(|namespace| namespace.metadata.deletion_timestamp.is_none())
+    }
+
+    /// Applies a Seed of this Cluster's name, with its datacenter.
+    pub(crate) async fn add_seed(&self) {
+        let seed = json!({
+            "apiVersion": "kubermatic.k8c.io/v1", "kind": "Seed", "metadata": {"name": self.name, "namespace": "kubermatic"},
+            "spec": {"kubeconfig": {"name": "unused"}, "datacenters": {"kv-dc": {"spec": {"kubevirt": self.datacenter}}}},
+        });
+        seed_plane().await.apply(&seed.to_string()).await.unwrap();
     }
 
     /// The names of the infra namespace's Secrets.

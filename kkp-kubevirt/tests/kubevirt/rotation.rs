@@ -2,10 +2,9 @@
 
 use std::time::Duration;
 
-use futures::{StreamExt, stream};
 use kkp_core::Result;
-use kkp_testkit::{Fault, Request, Rule, eventually};
-use serde_json::{Value, json};
+use kkp_testkit::{Fault, Request, Rule};
+use serde_json::json;
 
 use crate::fixture::{Fixture, seed_plane, signs_in, until_refused, written};
 
@@ -18,13 +17,6 @@ async fn built(name: &str, overlap: Duration) -> Fixture {
 
 async fn rotate(f: &Fixture) -> Result<kkp_core::Reconciled> {
     Ok(f.provider.rotate_csi_token(&f.context(), &f.cluster().await).await?.done().unwrap())
-}
-
-/// Asks the infra cluster's store, since the server remembers a deleted token for some seconds.
-async fn is_published_token_stored(f: &Fixture) -> bool {
-    let published = json!(k8s_openapi::ByteString(f.csi_token().await.into()));
-    let secrets = f.api("Secret").list(&kube::api::ListParams::default()).await.unwrap();
-    secrets.iter().any(|secret| secret.data["data"]["token"] == published)
 }
 
 #[tokio::test]
@@ -103,7 +95,7 @@ async fn a_shared_token_stays_until_every_cluster_has_the_new_one() {
         "{:?}",
         rotated.warnings
     );
-    assert!(is_published_token_stored(b).await);
+    assert!(b.is_published_token_stored().await);
     b.reconcile().await;
     assert_eq!(b.csi_token().await, a.csi_token().await);
     assert_eq!(a.token_secrets().await.len(), 1);
@@ -121,36 +113,4 @@ async fn a_new_token_that_does_not_sign_in_is_not_published() {
     f.reconcile().await;
     assert_ne!(f.csi_token().await, old);
     assert_eq!(f.token_secrets().await.len(), 1);
-}
-
-#[tokio::test]
-async fn the_published_token_works_through_a_failure_at_any_write() {
-    let clean = built("swept", Duration::ZERO).await;
-    clean.infra_proxy.take_requests();
-    rotate(&clean).await.unwrap();
-    let infra_writes = clean.infra_proxy.requests().writes().len();
-    assert_eq!(infra_writes, 6);
-    // The last index stands for the one write to the seed.
-    let cases = (0..=infra_writes).flat_map(|index| [(index, false), (index, true)]);
-    let check = async |(index, after_acting): (usize, bool)| {
-        let f = built(&format!("swept-{index}-{after_acting}"), Duration::ZERO).await;
-        let rule = Rule::new(if after_acting { Fault::LoseReply } else { Fault::status(503) })
-            .matching(Request::is_write);
-        let trap = if index == infra_writes {
-            f.seed_proxy.inject(rule)
-        } else {
-            f.infra_proxy.inject(rule.after(index))
-        };
-        rotate(&f).await.unwrap_err();
-        assert_eq!(trap.hits(), 1);
-        assert!(is_published_token_stored(&f).await, "{index} {after_acting}");
-        eventually("a pass", async || f.try_reconcile().await.ok()).await.unwrap();
-        assert!(is_published_token_stored(&f).await, "{index} {after_acting}");
-        assert_eq!(f.token_secrets().await.len(), 1, "{index} {after_acting}");
-        let account = json!(f.api("ServiceAccount").get("kubevirt-csi").await.unwrap());
-        let record = account["metadata"]["annotations"]["kkp-sdk/tokens"].as_str().unwrap_or("{}");
-        let record: Value = serde_json::from_str(record).unwrap();
-        assert!(record["next"].is_null() && record["old"].is_null(), "{record}");
-    };
-    stream::iter(cases).for_each_concurrent(4, check).await;
 }

@@ -34,13 +34,7 @@ impl CloudProvider for Wrapper {
 /// Runs a controller for these Clusters alone, with the first one's datacenter, until all are up.
 async fn control(fleet: &[&Fixture], provider: impl CloudProvider + 'static) -> JoinSet<Result<()>> {
     let first = fleet[0];
-    let seed = json!({
-        "apiVersion": "kubermatic.k8c.io/v1",
-        "kind": "Seed",
-        "metadata": {"name": first.name, "namespace": "kubermatic"},
-        "spec": {"kubeconfig": {"name": "unused"}, "datacenters": {"kv-dc": {"spec": {"kubevirt": first.datacenter}}}},
-    });
-    seed_plane().await.apply(&seed.to_string()).await.unwrap();
+    first.add_seed().await;
     for f in fleet {
         f.patch(json!({"metadata": {"labels": {"worker-name": first.name}}})).await;
     }

@@ -7,6 +7,7 @@ mod copy;
 mod delete;
 mod faults;
 mod fixture;
+mod histories;
 mod input;
 mod keys;
 mod pki;

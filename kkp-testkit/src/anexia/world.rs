@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use super::catalog::VLAN;
 
@@ -56,10 +57,13 @@ pub(super) enum IpFamily {
 
 /// How a task will end.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(super) enum Fate {
+pub enum Fate {
+    /// It does its work.
     #[default]
     Succeeds,
+    /// An order leaves no VM, and a deletion leaves the VM.
     Fails,
+    /// An order leaves a half-built VM, which the task names.
     FailsLeavingVm,
 }
 

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::sync::watch;
 
@@ -30,6 +31,8 @@ pub enum Fault {
     HangReply,
     /// Lets the server act, then cuts the connection or, under HTTP/2, the request's stream.
     LoseReply,
+    /// Lets the server act, and passes each part of its reply on this much later. A watch then lags.
+    LagReply(Duration),
 }
 
 impl Fault {

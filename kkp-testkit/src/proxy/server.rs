@@ -1,15 +1,15 @@
 //! The proxy itself: it accepts connections, applies the rules and forwards.
 
-use std::pin::{Pin, pin};
+use std::pin::pin;
 use std::sync::{Arc, Mutex};
-use std::task::Poll;
+
 use std::time::Duration;
 
 use bytes::Bytes;
 use http::Response;
 use http_body_util::combinators::BoxBody;
 use http_body_util::{BodyExt, Full};
-use hyper::body::{Body, Frame, Incoming};
+use hyper::body::Incoming;
 use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo};
@@ -18,6 +18,7 @@ use tokio::sync::Notify;
 use tokio_rustls::TlsAcceptor;
 use url::Url;
 
+use super::bodies::{Endless, Lagging};
 use super::fault::{Fault, Rule, Trap};
 use super::requests::{Request, Requests};
 use super::upstream::{Failure, Stream, Upstream};
@@ -272,22 +273,10 @@ impl Shared {
                 trap.record_hit();
                 Err("the reply is lost on purpose".into())
             }
+            Fault::LagReply(lag) => {
+                trap.record_hit();
+                Ok(forward.await?.map(|body| Lagging::new(body, lag).boxed()))
+            }
         }
-    }
-}
-
-/// A body of spaces that never ends.
-struct Endless;
-
-impl Body for Endless {
-    type Data = Bytes;
-    type Error = Failure;
-
-    fn poll_frame(
-        self: Pin<&mut Self>,
-        _: &mut std::task::Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, Failure>>> {
-        static SPACES: [u8; 8192] = [b' '; 8192];
-        Poll::Ready(Some(Ok(Frame::data(Bytes::from_static(&SPACES)))))
     }
 }

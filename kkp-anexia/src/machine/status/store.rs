@@ -11,7 +11,7 @@ use crate::spec::subject;
 
 pub(crate) struct StatusStore<'a> {
     updater: &'a MachineUpdater,
-    system: &'a System,
+    system: &'a dyn System,
     pub(crate) machine: Machine,
     pub(crate) record: Record,
 }
@@ -31,7 +31,7 @@ fn unreadable(machine: &Machine, cause: &str) -> Error {
     .with_terminal_reason(TerminalReason::InvalidConfiguration)
 }
 
-fn record_of(machine: &Machine, system: &System) -> Result<Record> {
+fn record_of(machine: &Machine, system: &dyn System) -> Result<Record> {
     if machine.extra.get("status").is_some_and(|status| !status.is_null() && !status.is_object()) {
         return Err(unreadable(machine, "status is not an object"));
     }
@@ -50,7 +50,7 @@ impl<'a> StatusStore<'a> {
     pub(crate) async fn open(
         context: &'a MachineContext,
         machine: &Machine,
-        system: &'a System,
+        system: &'a dyn System,
     ) -> Result<Self> {
         let machine = context.updater().refresh(machine).await?;
         Ok(Self { updater: context.updater(), system, record: record_of(&machine, system)?, machine })

@@ -32,7 +32,7 @@ impl Pass<'_> {
     pub(crate) async fn provision(&mut self, order: &Order, user_data: &UserData) -> Result<()> {
         self.delete_leftovers().await?;
         let addresses = self.reserve_all(order).await?;
-        let request = order.request(&addresses, user_data, self.system).await?;
+        let request = order.request(&addresses, user_data).await?;
         let attempt = self.new_attempt(order, &addresses)?;
         self.engine.sit_out_pause().await?;
         let _hold = self.context.hold_shutdown()?;

@@ -16,7 +16,7 @@ pub(crate) struct Pass<'a> {
     pub(crate) context: &'a MachineContext,
     pub(crate) status: StatusStore<'a>,
     pub(crate) engine: EngineClient,
-    pub(crate) system: &'a System,
+    pub(crate) system: &'a dyn System,
     pub(crate) resolver: &'a ConfigVarResolver,
     /// How long the VM of an unclear provision call is searched for.
     pub(crate) grace: Duration,

@@ -1,5 +1,6 @@
 //! Follows the task that builds a VM, and records how it ended.
 
+use jiff::Timestamp;
 use kkp_core::{Error, ErrorKind, Result};
 use kube::ResourceExt;
 use secrecy::ExposeSecret;
@@ -19,10 +20,23 @@ pub(super) enum TaskOutcome {
 }
 
 impl Pass<'_> {
-    pub(super) async fn follow_task(&mut self, id: &TaskId) -> Result<TaskOutcome> {
+    pub(super) async fn ask_after_task(&self, id: &TaskId) -> Result<TaskVerdict> {
         let task = self.found(self.engine.task(id).await)?;
+        Ok(judge_task(task, self.task_start(), self.system.now()))
+    }
+
+    pub(super) fn task_start(&self) -> Option<Timestamp> {
         let created = self.status.machine.creation_timestamp().map(|time| time.0);
-        match judge_task(task, self.status.record.phase_since.or(created), self.system.now()) {
+        self.status.record.phase_since.or(created)
+    }
+
+    pub(super) async fn follow_task(&mut self, id: &TaskId) -> Result<TaskOutcome> {
+        let verdict = self.ask_after_task(id).await?;
+        self.record_verdict(id, verdict).await
+    }
+
+    pub(super) async fn record_verdict(&mut self, id: &TaskId, verdict: TaskVerdict) -> Result<TaskOutcome> {
+        match verdict {
             TaskVerdict::Running => Ok(TaskOutcome::Running),
             TaskVerdict::Overdue => Err(Error::new(
                 ErrorKind::Unavailable,

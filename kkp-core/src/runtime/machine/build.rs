@@ -45,7 +45,10 @@ impl MachinePass<'_> {
             return Ok(Progress::Done(instance));
         }
         let machine = self.machine();
-        if !is_confirmed && self.asking_context().updater().refresh(&machine).await? != machine {
+        if !is_confirmed
+            && self.asking_context().updater().refresh(&machine).await?.resource_version()
+                != machine.resource_version()
+        {
             return Ok(Progress::waiting("the latest change of the Machine", Duration::ZERO));
         }
         match self.provider.validate(&self.context(), &machine).await {

@@ -30,8 +30,7 @@ pub(super) fn marked_node(node: &Value, machine: &Machine, provider_id: Option<&
         }
     }
     marked["metadata"]["labels"][OWNER_LABEL] = machine.uid().into();
-    marked["metadata"]["annotations"][MACHINE_ANNOTATION] =
-        format!("{}/{}", machine.namespace().unwrap_or_default(), machine.name_any()).into();
+    marked["metadata"]["annotations"][MACHINE_ANNOTATION] = full_name(machine).into();
 
     let mut taints: Vec<_> = items(&node["spec"]["taints"]).cloned().collect();
     for wanted in items(machine.spec.extra.get("taints").unwrap_or(&Value::Null)) {
@@ -76,6 +75,16 @@ pub(crate) fn has_been_ready(machine: &Machine) -> bool {
     conditions(machine).any(|condition| condition["type"] == "Ready" && condition["status"] == "True")
 }
 
+fn full_name(machine: &Machine) -> String {
+    format!("{}/{}", machine.namespace().unwrap_or_default(), machine.name_any())
+}
+
+/// A Machine that was restored from a backup has a new UID. It and its Node still name each other.
+fn is_inherited(node: &SeenNode, machine: &Machine) -> bool {
+    linked_uid(machine) == Some(node.uid())
+        && node.json()["metadata"]["annotations"][MACHINE_ANNOTATION] == full_name(machine)
+}
+
 fn linked_uid(machine: &Machine) -> Option<&str> {
     machine.status.node_ref.as_ref()?.extra.get("uid")?.as_str().filter(|uid| !uid.is_empty())
 }
@@ -88,7 +97,7 @@ fn refers_to(machine: &Machine, node: &SeenNode) -> bool {
 /// Whether the Node is the Machine's: by its owner label or, if it has none, by the Machine's `nodeRef`.
 pub(crate) fn belongs_to(node: &SeenNode, machine: &Machine) -> bool {
     match node.owner() {
-        Some(owner) => Some(owner) == machine.metadata.uid.as_deref(),
+        Some(owner) => Some(owner) == machine.metadata.uid.as_deref() || is_inherited(node, machine),
         None => refers_to(machine, node),
     }
 }
@@ -123,13 +132,16 @@ mod tests {
 
     #[test]
     fn a_namesake_or_anothers_node_is_not_the_machines() {
-        for (uid, owner, expected) in [
-            ("first", None, true),
-            ("second", None, false),
-            ("second", Some("ours"), true),
-            ("first", Some("theirs"), false),
+        for (uid, owner, named, expected) in [
+            ("first", None, "", true),
+            ("second", None, "", false),
+            ("second", Some("ours"), "ns/m", true),
+            ("first", Some("theirs"), "ns/other", false),
+            ("first", Some("before-the-backup"), "ns/m", true),
+            ("second", Some("before-the-backup"), "ns/m", false),
         ] {
-            let node = json!({"metadata": {"name": "node", "uid": uid, "labels": {OWNER_LABEL: owner}}});
+            let metadata = json!({"name": "node", "uid": uid, "labels": {OWNER_LABEL: owner}, "annotations": {MACHINE_ANNOTATION: named}});
+            let node = json!({"metadata": metadata});
             assert_eq!(belongs_to(&SeenNode::from_json(&node), &machine()), expected, "{uid} {owner:?}");
         }
     }

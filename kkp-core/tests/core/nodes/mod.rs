@@ -3,3 +3,4 @@
 mod fixture;
 mod joining;
 mod leaving;
+mod sweeps;

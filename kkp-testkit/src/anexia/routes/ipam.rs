@@ -1,9 +1,10 @@
 //! The address management API: reserving, reading and deleting addresses.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use http::StatusCode;
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use super::reply::{Query, Refusal, Reply, not_found, page, require};
 use crate::anexia::catalog::{BARE_VLAN, LOCATION, PREFIX_V4, PREFIX_V6, VLAN};

@@ -1,9 +1,8 @@
 //! The provisioning API: what can be ordered, orders, deletions and their tasks.
 
-use std::time::Instant;
-
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use super::reply::{Query, Reply, not_found, page, require};
 use crate::anexia::catalog::{BARE_VLAN, LOCATION, PREFIX_V4, TEMPLATE_NAME, TEMPLATES, VLAN};

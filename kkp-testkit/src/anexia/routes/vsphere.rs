@@ -1,8 +1,7 @@
 //! The vSphere API: reading VMs, searching for them and switching their power.
 
-use std::time::Instant;
-
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use super::reply::{Query, Reply, not_found, page};
 use crate::anexia::catalog::LOCATION;
