@@ -57,13 +57,17 @@ mod snippets {
     }
     pages! {
         readme "../README.md"
+        admission "../docs/admission.md"
         architecture "../docs/architecture.md"
         beside_go "../docs/beside-go.md"
         connections "../docs/connections.md"
         controllers "../docs/controllers.md"
         contributing "../docs/contributing.md"
+        credentials "../docs/credentials.md"
         examples "../docs/examples.md"
+        kops "../docs/kops.md"
         kubevirt "../docs/kubevirt.md"
+        machines "../docs/machines.md"
         performance "../docs/performance.md"
         security "../docs/security.md"
         state_stores "../docs/state-stores.md"

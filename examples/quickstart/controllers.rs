@@ -17,7 +17,10 @@ pub(crate) async fn run(
     let machines = UserClusterController::new(seed, "kubermatic", "seed", move |tenant: &UserCluster| {
         let client = tenant.client().clone();
         let controller = MachineController::new(client.clone(), "kkp", OsmUserData::new(client));
-        Ok(kubevirt.machines_of(tenant)?.into_iter().fold(controller, MachineController::with_provider))
+        Ok(match kubevirt.machines_of(tenant)? {
+            Some(provider) => controller.with_provider(provider),
+            None => controller, // another cloud's Cluster
+        })
     });
     tokio::try_join!(credentials.run(stop.clone()), cloud.run(stop.clone()), machines.run(stop)).map(drop)
 }

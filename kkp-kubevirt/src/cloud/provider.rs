@@ -364,9 +364,10 @@ impl CloudProvider for KubevirtProvider {
     async fn validate(&self, context: &CloudContext, cluster: &Cluster) -> Result<()> {
         self.rotations.follow(&self.credentials, context, cluster);
         let spec = validation::check(datacenter_block(context.datacenter())?, cluster);
-        let kubeconfig =
-            self.kubeconfig(cluster).await.and_then(|kubeconfig| self.load(cluster, &kubeconfig));
-        validation::together(cluster, spec, kubeconfig.map(drop))
+        match self.kubeconfig(cluster).await {
+            Ok(kubeconfig) => validation::together(cluster, spec, self.load(cluster, &kubeconfig).map(drop)),
+            Err(missing) => spec.and(Err(missing)),
+        }
     }
 
     async fn reconcile(&self, context: &CloudContext, cluster: &Cluster) -> Result<Progress<Reconciled>> {
