@@ -221,6 +221,22 @@ async fn a_forgotten_task_and_a_vm_deleted_elsewhere_are_survived() {
 }
 
 #[tokio::test]
+async fn a_reservation_that_runs_low_while_another_is_made_is_not_used() {
+    let lab = Lab::new(spec().with_network(NetworkSpec::new(Sim::VLAN))).await;
+    let barely_enough = (jiff::Timestamp::now() + Duration::from_secs(302)).to_string();
+    let slot =
+        json!({"reservedIP": "10.20.0.9", "ipState": "Unbound", "ipProvisioningExpires": barely_enough});
+    lab.set_status(json!({"networkStatus": [{"addresses": [slot]}]})).await;
+    let slow = Rule::new(Fault::LagReply(Duration::from_secs(3)));
+    lab.engine.proxy().inject(slow.matching(|request| request.path.contains("reserve")));
+
+    let vm = lab.run().await.unwrap();
+    let addresses: Vec<_> = vm.addresses.iter().map(|address| address.address.as_str()).collect();
+    assert_eq!(addresses.len(), 2);
+    assert!(!addresses.contains(&"10.20.0.9"), "{addresses:?}");
+}
+
+#[tokio::test]
 async fn all_three_generations_of_status_are_resumed() {
     let soon = (jiff::Timestamp::now() + Duration::from_secs(1500)).to_string();
     let unclear = json!([{"type": "Provisioned", "status": "False", "reason": "Provisioning", "lastTransitionTime": null}]);

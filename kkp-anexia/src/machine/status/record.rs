@@ -50,6 +50,12 @@ pub(super) struct Reservation {
     pub(super) expires: Timestamp,
 }
 
+impl Reservation {
+    fn outlasts_build(&self, start: Timestamp) -> bool {
+        start.checked_add(TIME_TO_BUILD).is_ok_and(|built| built < self.expires)
+    }
+}
+
 /// Whether a VM was ordered with an address.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Binding {
@@ -95,11 +101,18 @@ impl Record {
     /// The address reserved for a slot, if a new VM can still take it up.
     pub(crate) fn usable_address(&self, slot: Slot, now: Timestamp) -> Option<IpAddr> {
         let held = self.networks.get(slot.network)?.get(slot.prefix)?.as_ref()?;
-        let lasts = held.expires > now.checked_add(TIME_TO_BUILD).ok()?;
         let reserved_at = held.expires.checked_sub(RESERVATION).unwrap_or(Timestamp::MIN);
         let may_be_in_use =
             self.attempts.iter().any(|attempt| attempt.at >= reserved_at && attempt.has_address(held.ip));
-        (held.binding == Binding::Unbound && lasts && !may_be_in_use).then_some(held.ip)
+        (held.binding == Binding::Unbound && held.outlasts_build(now) && !may_be_in_use).then_some(held.ip)
+    }
+
+    /// An address of the attempt whose reservation could lapse before the VM is built.
+    pub(crate) fn lapsing_address(&self, attempt: &Attempt) -> Option<IpAddr> {
+        let mut reservations = self.networks.iter().flatten().flatten();
+        let lapsing =
+            reservations.find(|held| attempt.has_address(held.ip) && !held.outlasts_build(attempt.at));
+        lapsing.map(|held| held.ip)
     }
 
     /// `shape` has the number of prefixes of each network.

@@ -33,8 +33,13 @@ impl Pass<'_> {
         self.delete_leftovers().await?;
         let addresses = self.reserve_all(order).await?;
         let request = order.request(&addresses, user_data).await?;
-        let attempt = self.new_attempt(order, &addresses)?;
         self.engine.sit_out_pause().await?;
+        let attempt = self.new_attempt(order, &addresses)?;
+        // Waiting for a VLAN's turn or a pause can take minutes. The next pass reserves anew.
+        if let Some(ip) = self.status.record.lapsing_address(&attempt) {
+            let message = format!("the reservation of {ip} ran low before the VM could be ordered");
+            return Err(Error::new(ErrorKind::Unavailable, message));
+        }
         let _hold = self.context.hold_shutdown()?;
         self.save_intent(&attempt).await?;
         match self.engine.provision(&request).await.map_err(|error| order.discreet(error)) {
