@@ -33,8 +33,9 @@ use crate::proxy::requests::Request;
 ///     // Yours would be `Controller::new(…).run(pending())`, with the proxied client.
 ///     fn controller(&self) -> impl Future + Send + 'static {
 ///         let maps = Api::<ConfigMap>::default_namespaced(self.proxied.client().unwrap());
-///         let wanted = Patch::Apply(json!({"apiVersion": "v1", "kind": "ConfigMap", "data": {"say": "hello"}}));
 ///         let name = self.name.clone();
+///         let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": {"say": "hello"}});
+///         let wanted = Patch::Apply(map);
 ///         async move { while maps.patch(&name, &PatchParams::apply("me"), &wanted).await.is_err() {} }
 ///     }
 ///
