@@ -24,12 +24,12 @@ async fn carry_out(store: &Clientset, plan: &Plan, dry_run: bool) -> Result<()> 
     plan.warnings().iter().for_each(warn);
     if dry_run {
         writeln!(stdout(), "{plan}this is a dry run: nothing was written")?;
-    } else {
-        let applied = store.apply_plan(plan).await;
-        write!(stdout(), "{:#}", applied.report)?;
-        applied.into_complete()?;
+        return Ok(plan.check()?);
     }
-    Ok(plan.check()?)
+    let applied = store.apply_plan(plan).await;
+    write!(stdout(), "{:#}", applied.report)?;
+    applied.into_complete()?;
+    Ok(())
 }
 
 pub(crate) async fn replace(store: &Clientset, manifest: &Manifest, flags: &Replace) -> Result<()> {

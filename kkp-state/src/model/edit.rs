@@ -130,7 +130,7 @@ fn make_slot<'a>(parent: &'a mut Value, step: &Step) -> Result<&'a mut Value> {
             if *step == Step::Index(items.len()) {
                 items.push(Value::Null);
             }
-            let missing = || Error::invalid(format!("the list has no such item among its {}", items.len()));
+            let missing = || Error::invalid(format!("no such item in a list of {}", items.len()));
             let index = position(items, step).ok_or_else(missing)?;
             Ok(&mut items[index])
         }
@@ -189,7 +189,7 @@ mod tests {
             ("spec.kubelet.maxPods=many", "whole number"),
             ("spec.kubeAPIServer.eventTTL=1d", "duration"),
             ("spec.subnets[2].zone=a", "no such item"),
-            ("metadata.name=b", "no field"),
+            ("metadata.name=b", "not a kOps field"),
         ] {
             assert!(edited(&edit.parse().unwrap()).unwrap_err().to_string().contains(cause), "{edit}");
         }

@@ -94,12 +94,32 @@ async fn a_fleet_goes_on_past_each_failure() {
     proxy.inject(denial.times(usize::MAX));
     let applied = store.apply_plan(&plan).await;
     assert_eq!(applied.report.writes().map(|change| &change.name).collect::<Vec<_>>(), ["fine.example.com"]);
-    assert_eq!(applied.into_complete().unwrap_err().kind(), ErrorKind::Denied);
+    let incomplete = applied.into_complete().unwrap_err();
+    assert_eq!(incomplete.kind(), ErrorKind::Denied);
+    assert!(incomplete.to_string().ends_with("in refused.example.com"));
 
     let typo = store
         .plan_group_edits(&ClusterScope::all(), "nodes", &[Edit::set("spec.maxSzie", "1").unwrap()])
         .await;
     assert!(typo.unwrap_err().to_string().contains("did you mean maxSize?"));
+}
+
+#[tokio::test]
+async fn a_group_may_be_missing_from_some_clusters_but_not_from_all() {
+    let folder = Folder::new().await;
+    let store = &folder.store;
+    for name in ["a.example.com", "b.example.com"] {
+        store.create_manifest(&manifest_of(name)).await.unwrap();
+    }
+    store.instance_groups("b.example.com").unwrap().delete("nodes").await.unwrap();
+    let edits = [Edit::set("spec.maxSize", "7").unwrap()];
+
+    let plan = store.plan_group_edits(&ClusterScope::all(), "nodes", &edits).await.unwrap();
+    assert_eq!(store.apply_plan(&plan).await.into_complete().unwrap().writes().count(), 1);
+
+    let typo = store.plan_group_edits(&ClusterScope::all(), "nodez", &edits).await.unwrap_err();
+    assert_eq!(typo.kind(), ErrorKind::NotFound);
+    assert_eq!(typo.to_string(), "no cluster has an InstanceGroup nodez");
 }
 
 #[tokio::test]

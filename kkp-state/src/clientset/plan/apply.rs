@@ -25,6 +25,8 @@ pub struct Applied {
     pub report: Report,
     /// The writes that failed.
     pub failures: Vec<Failure>,
+    /// What [`Plan::check`] said.
+    unplanned: Option<Error>,
 }
 
 /// A planned write that failed.
@@ -39,9 +41,11 @@ pub struct Failure {
 }
 
 impl Applied {
-    /// The report, or an error that names every failure and has the kind of the first.
+    /// The report, or an error that names every failure, and every cluster that could not be planned. It has the
+    /// kind of the first.
     pub fn into_complete(self) -> Result<Report> {
-        let errors = Errors(self.failures.into_iter().map(|failure| failure.error).collect());
+        let failures = self.failures.into_iter().map(|failure| failure.error);
+        let errors = Errors(failures.chain(self.unplanned).collect());
         errors.finish("several writes failed").map(|()| self.report)
     }
 }
@@ -115,7 +119,7 @@ impl Clientset {
             }
         }
 
-        let mut applied = Applied::default();
+        let mut applied = Applied { unplanned: plan.check().err(), ..Applied::default() };
         for (step, outcome) in plan.steps.iter().zip(outcomes) {
             let mut change = step.change.clone();
             match outcome {

@@ -30,24 +30,19 @@ impl Clientset {
     }
 
     /// Like [`plan_edits`](Self::plan_edits), on the group of this name in each cluster. In a fleet, a cluster
-    /// without that group is passed over.
+    /// without that group is passed over. If none has it, the error is `NotFound`.
     pub async fn plan_group_edits(&self, scope: &ClusterScope, group: &str, edits: &[Edit]) -> Result<Plan> {
         edits.iter().try_for_each(Edit::check::<InstanceGroup>)?;
         let listing = self.stored_clusters(scope).await?;
         let plan_one = async |(cluster, _): (String, Cluster)| {
-            let plan = match self.plan_group(&cluster, group, edits).await {
-                Err(error) if error.kind() == ErrorKind::NotFound && scope.is_fleet() => {
-                    let outcome = Outcome::Skipped("the cluster has no such group".into());
-                    Ok(Plan {
-                        steps: vec![Step::new(&cluster, "InstanceGroup", group, outcome, Action::Nothing)],
-                        warnings: Vec::new(),
-                    })
-                }
-                plan => plan,
-            };
+            let plan = self.plan_group(&cluster, group, edits).await;
             (cluster, plan)
         };
-        let plans = concurrently(self.concurrency(), listing.items.into_iter().map(plan_one).collect()).await;
+        let mut plans =
+            concurrently(self.concurrency(), listing.items.into_iter().map(plan_one).collect()).await;
+        if scope.is_fleet() {
+            pass_over_missing(group, &mut plans)?;
+        }
         combine(scope, plans, listing.broken)
     }
 
@@ -79,6 +74,20 @@ async fn plan_object<T: Document>(
     }
     let warnings = collection.check(&mut new, Prior::Stored(&old)).await?;
     Ok(Plan { steps: vec![Step::storing(cluster, collection, Some(old), &new, action)], warnings })
+}
+
+/// Skips the clusters that lack the group. A name that all of them lack is taken for a slip.
+fn pass_over_missing(group: &str, plans: &mut [(String, Result<Plan>)]) -> Result<()> {
+    let is_missing = |plan: &Result<Plan>| matches!(plan, Err(error) if error.kind() == ErrorKind::NotFound);
+    if !plans.is_empty() && plans.iter().all(|(_, plan)| is_missing(plan)) {
+        return Err(Error::new(ErrorKind::NotFound, format!("no cluster has an InstanceGroup {group}")));
+    }
+    for (cluster, plan) in plans.iter_mut().filter(|(_, plan)| is_missing(plan)) {
+        let outcome = Outcome::Skipped("the cluster has no such group".into());
+        let step = Step::new(cluster, "InstanceGroup", group, outcome, Action::Nothing);
+        *plan = Ok(Plan { steps: vec![step], warnings: Vec::new() });
+    }
+    Ok(())
 }
 
 fn combine(scope: &ClusterScope, plans: Vec<(String, Result<Plan>)>, broken: Vec<Broken>) -> Result<Plan> {

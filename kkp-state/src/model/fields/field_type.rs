@@ -86,8 +86,8 @@ impl FieldType {
         };
         let by_prefix = || known.clone().filter(extends).min_by_key(|name| name.len().abs_diff(key.len()));
         match names::nearest(key, known.clone()).or_else(by_prefix) {
-            Some(nearest) => format!("is no field of kOps' (did you mean {nearest}?)"),
-            None => "is no field of kOps'".into(),
+            Some(nearest) => format!("is not a kOps field (did you mean {nearest}?)"),
+            None => "is not a kOps field".into(),
         }
     }
 }
