@@ -68,16 +68,12 @@ async fn kubevirt_machines() -> Result<()> {
         PrimaryDisk::new("https://images.example.com/a", "10Gi", "fast"),
     )
     .with_instancetype("small");
-    let add = async |number| {
-        machines
-            .create(
-                &PostParams::default(),
-                &Machine::new("default", format!("m{number}"), spec.clone().into()),
-            )
-            .await?;
-        Ok(())
-    };
-    let build = async |count| {
+    // Each round has names of its own, since a namesake's leftover Secret costs three more requests.
+    let build = async |round: &str, count| {
+        let add = async |number| {
+            let machine = Machine::new("default", format!("{round}-{number}"), spec.clone().into());
+            Ok(machines.create(&PostParams::default(), &machine).await.map(drop)?)
+        };
         for_each(count, &add).await?;
         until(&machines, count, |machine| !machine.status.addresses.is_empty()).await
     };
@@ -86,9 +82,9 @@ async fn kubevirt_machines() -> Result<()> {
     for count in [1, 50] {
         let mut samples = Samples::default();
         let mut requests = 0;
-        for _ in 0..5 {
+        for round in 0..5 {
             proxy.take_requests();
-            samples.time(build(count)).await?;
+            samples.time(build(&format!("m{count}-{round}"), count)).await?;
             let seen = proxy.take_requests();
             requests = requests.max(seen.len() - seen.count(Verb::List) - seen.count(Verb::Watch));
             delete_all(&machines).await?;
@@ -99,10 +95,10 @@ async fn kubevirt_machines() -> Result<()> {
         );
     }
 
-    build(50).await?;
+    build("m", 50).await?;
     let kubelet = Kubelet::start(client);
     let mut links = Samples::default();
-    for name in (0..50).map(|number| format!("m{number}")) {
+    for name in (0..50).map(|number| format!("m-{number}")) {
         let link = async {
             kubelet.join(&name, &format!("kubevirt://{name}"), &[]).await?;
             Ok(eventually("the link", async || machines.get(&name).await.ok()?.status.node_ref).await?)
