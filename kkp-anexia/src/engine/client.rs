@@ -237,6 +237,11 @@ impl EngineClient {
         Ok(task)
     }
 
+    /// Whether the Engine wants no call with this token for now.
+    pub(crate) fn is_paused(&self) -> bool {
+        !self.transport.turns.pause_left(&self.token).is_zero()
+    }
+
     /// Fails while the Engine wants a long pause, and waits out a short one.
     pub(crate) async fn sit_out_pause(&self) -> Result<()> {
         self.transport.sit_out_pause(&self.token).await

@@ -18,7 +18,8 @@ pub(super) struct Order {
     pub(super) location: LocationId,
     pub(super) networks: Vec<Network>,
     request: ProvisionRequest,
-    has_key: bool,
+    /// Without one, a key has to be generated, which is slow.
+    pub(super) has_key: bool,
     /// What came from Secrets. A reference with the wrong key can put the token in any field.
     hidden: Vec<SecretString>,
 }

@@ -189,7 +189,7 @@ async fn check_all(step: Step, expected: (usize, usize)) {
 
 #[tokio::test]
 async fn no_fault_in_create_doubles_or_leaks_a_vm() {
-    check_all(Step::Create, (5, 4)).await;
+    check_all(Step::Create, (5, 3)).await;
 }
 
 #[tokio::test]
@@ -222,7 +222,7 @@ async fn waiting_for_the_vm_of_a_deleted_machine_ends_at_once() {
 #[tokio::test]
 async fn a_machine_that_is_handed_over_meanwhile_is_not_provisioned() {
     let rig = Rig::new("handed-over").await;
-    let intent = rig.api_proxy.inject(Rule::new(Fault::Hang).matching(Request::is_write).after(1));
+    let intent = rig.api_proxy.inject(Rule::new(Fault::Hang).matching(Request::is_write));
     let hand_over = async {
         intent.hit().await.unwrap();
         let relabel = Patch::Merge(json!({"metadata": {"labels": {"machine.k8s.io/controller": "go"}}}));

@@ -234,6 +234,9 @@ async fn a_reservation_that_runs_low_while_another_is_made_is_not_used() {
     let addresses: Vec<_> = vm.addresses.iter().map(|address| address.address.as_str()).collect();
     assert_eq!(addresses.len(), 2);
     assert!(!addresses.contains(&"10.20.0.9"), "{addresses:?}");
+    let seen = lab.engine.proxy().requests();
+    let reservations = seen.iter().filter(|request| request.path.contains("reserve")).count();
+    assert_eq!(reservations, 2, "the one that was made meanwhile is kept");
 }
 
 #[tokio::test]

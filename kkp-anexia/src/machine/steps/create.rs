@@ -1,15 +1,16 @@
-//! Orders a VM: each reservation and then the intent are saved before the one provision call.
+//! Orders a VM: its addresses and the intent are saved before the one provision call.
 
 use std::net::IpAddr;
 
-use kkp_core::machine::{TerminalReason, UserData};
+use kkp_core::machine::{ShutdownHold, UserData};
 use kkp_core::{Error, ErrorKind, Result};
 
 use super::pass::Pass;
-use crate::engine::{PrefixId, ReserveRequest, VlanId, was_refused};
+use super::reserve::Addresses;
+use crate::engine::was_refused;
 use crate::machine::order::Order;
-use crate::machine::status::attempt::{Attempt, Placement, RESERVATION};
-use crate::machine::status::record::{Phase, Record, Slot};
+use crate::machine::status::attempt::{Attempt, Placement};
+use crate::machine::status::record::{Phase, Record};
 
 impl Pass<'_> {
     /// Clears the IDs of a VM that the Engine no longer knows. It stays on record for clean-up, in
@@ -31,17 +32,21 @@ impl Pass<'_> {
 
     pub(crate) async fn provision(&mut self, order: &Order, user_data: &UserData) -> Result<()> {
         self.delete_leftovers().await?;
-        let addresses = self.reserve_all(order).await?;
-        let request = order.request(&addresses, user_data).await?;
-        self.engine.sit_out_pause().await?;
-        let attempt = self.new_attempt(order, &addresses)?;
-        // Waiting for a VLAN's turn or a pause can take minutes. The next pass reserves anew.
-        if let Some(ip) = self.status.record.lapsing_address(&attempt) {
-            let message = format!("the reservation of {ip} ran low before the VM could be ordered");
-            return Err(Error::new(ErrorKind::Unavailable, message));
+        let mut addresses = self.reserve_all(order).await?;
+        // One write saves the last reservation with the intent, unless something is to be waited for between them.
+        if !order.has_key || self.engine.is_paused() {
+            self.save_reservation(&mut addresses).await?;
         }
-        let _hold = self.context.hold_shutdown()?;
-        self.save_intent(&attempt).await?;
+        let request = order.request(&addresses.by_network, user_data).await?;
+        self.engine.sit_out_pause().await?;
+        let (attempt, _hold) = match self.begin_attempt(order, &addresses) {
+            Ok(begun) => begun,
+            Err(error) => {
+                self.save_reservation(&mut addresses).await?;
+                return Err(error);
+            }
+        };
+        self.save_intent(&attempt, &addresses).await?;
         match self.engine.provision(&request).await.map_err(|error| order.discreet(error)) {
             Ok(task) => {
                 let saved = self.status.save_fact(|record| record.accept(&attempt, &task)).await;
@@ -65,51 +70,17 @@ impl Pass<'_> {
         }
     }
 
-    /// The addresses of each network.
-    async fn reserve_all(&mut self, order: &Order) -> Result<Vec<Vec<IpAddr>>> {
-        let shape: Vec<_> = order.networks.iter().map(|network| network.prefixes.len()).collect();
-        let mut addresses = Vec::new();
-        for (network_index, network) in order.networks.iter().enumerate() {
-            let mut own = Vec::new();
-            for (prefix_index, prefix) in network.prefixes.iter().enumerate() {
-                let slot = Slot { network: network_index, prefix: prefix_index };
-                let now = self.system.now();
-                if let Some(ip) = self.status.record.usable_address(slot, now) {
-                    own.push(ip);
-                    continue;
-                }
-                let ip = self.reserve(order, &network.vlan, prefix).await?;
-                let reserved = |record: &mut Record| {
-                    record.reserve(&shape, slot, ip, now);
-                    record.set_phase(Phase::Initialising, "");
-                };
-                self.status.save_decision(reserved).await?;
-                own.push(ip);
-            }
-            addresses.push(own);
+    /// The attempt to make now, and the hold that lets its answer be saved.
+    fn begin_attempt(&self, order: &Order, addresses: &Addresses) -> Result<(Attempt, ShutdownHold)> {
+        let attempt = self.new_attempt(order, &addresses.by_network)?;
+        let mut record = self.status.record.clone();
+        addresses.complete(&mut record);
+        // Waiting for a VLAN's turn or a pause can take minutes. The next pass reserves anew.
+        if let Some(ip) = record.lapsing_address(&attempt) {
+            let message = format!("the reservation of {ip} ran low before the VM could be ordered");
+            return Err(Error::new(ErrorKind::Unavailable, message));
         }
-        Ok(addresses)
-    }
-
-    async fn reserve(&self, order: &Order, vlan: &VlanId, prefix: &PrefixId) -> Result<IpAddr> {
-        let request = ReserveRequest::new(order.location.clone(), vlan.clone())
-            .with_prefix(prefix.clone())
-            .with_period(RESERVATION);
-        let reserved = self
-            .engine
-            .reserve_addresses(&request)
-            .await
-            .map_err(|error| self.engine_error(order.discreet(error)))?;
-        if let Some(address) = reserved.first() {
-            return Ok(address.ip);
-        }
-        let pool = if prefix.is_empty() {
-            format!("VLAN {vlan}")
-        } else {
-            format!("prefix {prefix} of VLAN {vlan}")
-        };
-        let full = Error::new(ErrorKind::Failed, format!("cannot reserve an address: {pool} has none free"));
-        Err(order.discreet(full).with_terminal_reason(TerminalReason::InsufficientResources))
+        Ok((attempt, self.context.hold_shutdown()?))
     }
 
     fn new_attempt(&self, order: &Order, addresses: &[Vec<IpAddr>]) -> Result<Attempt> {
@@ -121,9 +92,10 @@ impl Pass<'_> {
         Ok(attempt)
     }
 
-    async fn save_intent(&mut self, attempt: &Attempt) -> Result<()> {
+    async fn save_intent(&mut self, attempt: &Attempt, addresses: &Addresses) -> Result<()> {
         let message = format!("The provision call has no known outcome yet. {}", self.search_notice(attempt));
         let intent = |record: &mut Record| {
+            addresses.complete(record);
             record.begin(attempt);
             record.set_phase(Phase::Provisioning, &message);
         };

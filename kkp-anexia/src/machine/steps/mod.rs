@@ -5,5 +5,6 @@ mod delete;
 mod leftovers;
 mod observe;
 pub(super) mod pass;
+mod reserve;
 mod search;
 mod task;
