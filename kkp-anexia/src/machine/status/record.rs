@@ -31,7 +31,7 @@ pub(crate) struct Record {
     pub(super) has_inferred_attempt: bool,
     /// The phase, with a message for people.
     pub(super) phase: Option<(Phase, String)>,
-    /// Since when the condition `Provisioned` has had its stored status.
+    /// Since when the condition `Provisioned` has had its stored status, or its task.
     pub(crate) phase_since: Option<Timestamp>,
 }
 

@@ -137,6 +137,9 @@ pub(crate) fn read(stored: &Value, now: Timestamp) -> Result<Record, String> {
 /// The stored status with the record laid over it. What the record does not cover stays as it is.
 pub(super) fn write(stored: &Value, record: &Record, now: Timestamp) -> Result<Value, String> {
     let mut status = Status::parse(stored)?;
+    if !record.task.is_empty() && record.task != status.task {
+        status.date_new_task(now);
+    }
     status.vm.clone_from(&record.vm);
     status.task.clone_from(&record.task);
     status.deletion.clone_from(&record.deletion);
@@ -220,6 +223,13 @@ impl Status {
         self.conditions.iter().find(|condition| condition.kind == kind)
     }
 
+    /// Nothing else tells how long a task has run, and the condition may be as old as an earlier order.
+    fn date_new_task(&mut self, now: Timestamp) {
+        for condition in self.conditions.iter_mut().filter(|condition| condition.kind == PROVISIONED) {
+            condition.last_transition_time = Some(Time(now));
+        }
+    }
+
     fn set_condition(&mut self, kind: &str, status: &str, reason: &str, message: &str, now: Timestamp) {
         if self.condition(kind).is_none() {
             self.conditions.push(Condition { kind: kind.into(), ..Condition::default() });
@@ -260,6 +270,18 @@ mod tests {
             *message = serde_json::from_str(message.as_str().unwrap()).unwrap();
         }
         assert_eq!(written, stored);
+    }
+
+    #[test]
+    fn only_a_new_task_renews_the_time_of_an_unchanged_phase() {
+        let early = Timestamp::constant(500, 0);
+        let condition = json!({"type": PROVISIONED, "status": "False", "reason": "Provisioning", "lastTransitionTime": early});
+        for (old_task, new_task, expected) in [("", "a", NOW), ("a", "a", early), ("a", "", early)] {
+            let stored = json!({"provisioningID": old_task, "conditions": [condition]});
+            let record = Record { task: new_task.into(), ..read(&stored, NOW).unwrap() };
+            let written = write(&stored, &record, NOW).unwrap();
+            assert_eq!(read(&written, NOW).unwrap().phase_since, Some(expected), "{old_task} {new_task}");
+        }
     }
 
     #[test]
