@@ -11,7 +11,10 @@ pub(crate) struct Ordered {
     pub(crate) task: String,
     pub(crate) fate: Fate,
     pub(crate) readable: Instant,
+    pub(crate) listed: Instant,
     pub(crate) trace: Trace,
+    /// Whether a repeated deletion got a 404 before it was listed, which is just what a VM that is gone gives.
+    pub(crate) has_seemed_gone: bool,
 }
 
 /// What leads from a Machine to a VM that shows no address.
@@ -70,6 +73,12 @@ impl Ledger {
         }
     }
 
+    pub(crate) fn note_refused_deletion(&mut self, path: &str) {
+        for (_, vm) in self.ordered.iter_mut().filter(|(id, _)| path.contains(*id)) {
+            vm.has_seemed_gone |= Instant::now() < vm.listed;
+        }
+    }
+
     /// After each save, with the Machine's provider status.
     pub(crate) fn note_status(&mut self, machine: &str, status: &str) -> Verdict {
         let of_others = self.ordered.iter().filter(|(_, vm)| vm.machine != machine).map(|(id, _)| id);
@@ -106,7 +115,8 @@ impl Ledger {
     }
 
     pub(crate) fn check_nothing_is_left(&self, engine: &InProcessEngine, machine: &str) -> Verdict {
-        match self.live(engine, machine).chain(self.leftovers(engine, machine)).next() {
+        let mut left = self.live(engine, machine).chain(self.leftovers(engine, machine));
+        match left.find(|id| !self.ordered[*id].has_seemed_gone) {
             Some(id) => Err(format!("the deleted Machine {machine} leaves VM {id}")),
             None => Ok(()),
         }

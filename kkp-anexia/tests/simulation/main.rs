@@ -18,8 +18,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use schedule::play;
 
-/// The seeds that have found a fault in the provider.
-const ONCE_FAILED: [u64; 1] = [1];
+/// The seeds that have found a fault in the provider, or an assumption that was not stated.
+const ONCE_FAILED: [u64; 3] = [1, 888, 3906];
 
 fn number_in(variable: &str) -> Option<u64> {
     Some(std::env::var(variable).ok()?.parse().unwrap())

@@ -100,7 +100,7 @@ impl State {
             return (StatusCode::NOT_FOUND, json!({}));
         }
         let is_write = head.method != Method::GET;
-        let fate = (is_write && path.contains("/vm.json/")).then(|| self.plan_task(&head.method));
+        let plan = (is_write && path.contains("/vm.json/")).then(|| self.plan_task(&head.method));
 
         let (status, answer) = self.engine.answer(head, body, known_reservations);
         self.tell(format_args!("  {} {path} -> {} {}", head.method, status.as_u16(), Gist(&answer)));
@@ -109,8 +109,11 @@ impl State {
         }
 
         self.writes += 1;
-        match fate {
-            Some(fate) if head.method == Method::POST => self.note_order(body, &answer, fate),
+        if head.method == Method::DELETE && status == StatusCode::NOT_FOUND {
+            self.ledger.note_refused_deletion(path);
+        }
+        match plan {
+            Some(plan) if head.method == Method::POST => self.note_order(body, &answer, plan),
             Some(_) => self.require(self.ledger.check_deletion(path)),
             None => self.reserved.extend(answer["data"][0]["text"].as_str().map(String::from)),
         }
@@ -123,7 +126,7 @@ impl State {
         id.and_then(|id| self.ledger.ordered.get(id)).is_some_and(|vm| Instant::now() < vm.readable)
     }
 
-    fn plan_task(&mut self, method: &Method) -> Fate {
+    fn plan_task(&mut self, method: &Method) -> (EngineTiming, Fate) {
         let mut timing = EngineTiming::default();
         timing.task = self.up_to(TASK);
         timing.search_lag = self.up_to(LISTING_LAG);
@@ -135,10 +138,10 @@ impl State {
         }
         self.tell(format_args!("  the next task {fate:?}, {timing:.0?}"));
         self.engine.plan_task(timing, fate);
-        fate
+        (timing, fate)
     }
 
-    fn note_order(&mut self, order: &Value, answer: &Value, fate: Fate) {
+    fn note_order(&mut self, order: &Value, answer: &Value, (timing, fate): (EngineTiming, Fate)) {
         let id = self.engine.vms().last().unwrap().id.clone();
         self.tell(format_args!(
             "  VM {id} is ordered for {} with {}",
@@ -149,7 +152,9 @@ impl State {
             task: answer["identifier"].as_str().unwrap().into(),
             fate,
             readable: Instant::now() + self.up_to(LISTING_LAG),
+            listed: Instant::now() + timing.search_lag,
             trace: Trace::Nothing,
+            has_seemed_gone: false,
         };
         self.ledger.ordered.insert(id, ordered);
     }
