@@ -24,12 +24,14 @@ impl Api {
         let items = public_api::Builder::from_rustdoc_json(rustdoc_json).omit_blanket_impls(true).build()?;
         let document: Value = serde_json::from_slice(&std::fs::read(rustdoc_json)?)?;
         let own_type = Regex::new(r"\b(kkp_\w+)(?:::[a-z_0-9]+)*::([A-Z]\w*)")?;
+        let self_type = Regex::new(r"\bSelf\b")?;
         let mut api = Self::default();
         for item in items.items() {
             let line = item.to_string();
             if !is_promise(&line) {
                 continue;
             }
+            let line = with_self_named(&line, &own_type, &self_type);
             let line = without_private_modules(&line, &own_type);
             if let Some(members) = demanded_members(&document["index"], item.id().0) {
                 api.demands.insert(line.clone(), members);
@@ -45,6 +47,14 @@ fn is_promise(line: &str) -> bool {
     let marks =
         [" !core::", "core::marker::Freeze for", "core::marker::UnsafeUnpin for", "StructuralPartialEq"];
     !marks.iter().any(|mark| line.contains(mark))
+}
+
+/// A derived method names its type where a written one says `Self`.
+fn with_self_named(line: &str, own_type: &Regex, self_type: &Regex) -> String {
+    match own_type.find(line).filter(|owner| line[owner.end()..].starts_with("::")) {
+        Some(owner) => self_type.replace_all(line, owner.as_str()).into_owned(),
+        None => line.to_owned(),
+    }
 }
 
 /// A type is named by the module that defines it, which is free to move, or by any one of its public

@@ -21,6 +21,7 @@ pub use old_home::Client;
 impl Client {
     pub fn close(&self) {}
     pub fn resize(&self, _size: u32) {}
+    pub fn join(&self, _other: &Client) {}
 }
 pub trait Provider { fn name(&self); }
 pub enum Recovery { Retry }
@@ -58,6 +59,7 @@ fn additions_and_moves_pass() {
         ("fn name(&self);", "fn name(&self); fn forget(&self) {}"),
         ("Invalid", "Invalid, Denied"),
         ("old_home", "new_home"),
+        ("&Client", "&Self"),
     ] {
         let (passes, printed) = guard_after(old, new);
         assert!(passes, "{new}: {printed}");
