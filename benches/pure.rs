@@ -3,6 +3,7 @@
 use std::hint::black_box;
 
 use criterion::Criterion;
+use k8s_openapi::ByteString;
 use kkp_core::Cluster;
 use kkp_core::cluster::CloudSpec;
 use kkp_core::kubeconfig::KubeconfigLoader;
@@ -10,6 +11,7 @@ use kkp_state::Manifest;
 use serde_json::json;
 
 const MANIFEST: &str = include_str!("../examples/kops-cluster.yaml");
+const AUTHORITY: &[u8] = include_bytes!("../kkp-core/tests/certificates/authority.crt");
 
 fn main() -> anyhow::Result<()> {
     let mut criterion = Criterion::default().configure_from_args();
@@ -39,7 +41,7 @@ fn main() -> anyhow::Result<()> {
     let kubeconfig = kkp_state::model::to_yaml(&json!({
         "current-context": "c",
         "contexts": [{"name": "c", "context": {"cluster": "k", "user": "u"}}],
-        "clusters": [{"name": "k", "cluster": {"server": "https://127.0.0.1:6443", "certificate-authority-data": "QUJD".repeat(370)}}],
+        "clusters": [{"name": "k", "cluster": {"server": "https://127.0.0.1:6443", "certificate-authority-data": ByteString(AUTHORITY.into())}}],
         "users": [{"name": "u", "user": {"token": "t".repeat(900)}}],
     }))?;
     KubeconfigLoader::untrusted().load(&kubeconfig)?;
