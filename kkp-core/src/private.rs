@@ -31,6 +31,7 @@ pub mod api {
     pub use crate::api::watch::{Seen, Source, Standing, Told};
     pub use crate::backoff::Backoff;
     pub use crate::deadline::{DEFAULT_TIMEOUT, within};
+    pub use crate::transport::client::start_connecting;
     pub use crate::transport::sign_in::get_with_token;
     pub use crate::{__ready as ready, __retry_on_conflict as retry_on_conflict};
 }

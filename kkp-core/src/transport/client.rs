@@ -11,7 +11,7 @@ use tower::{BoxError, ServiceBuilder};
 
 use super::credentials::{Credentials, TokenFile, id_token_expiry};
 use super::dial::Dialer;
-use super::message::{OtherToken, Reply, Request};
+use super::message::{OnlyConnect, OtherToken, Reply, Request};
 use super::pool::Pool;
 use super::reply;
 use crate::deadline::{DEFAULT_TIMEOUT, within};
@@ -48,6 +48,16 @@ impl Connection {
     }
 }
 
+/// Lets the handshake run while the caller does something else. This neither waits for it nor makes a request.
+///
+/// `client` must come from [`Connection::client`].
+pub async fn start_connecting(client: &Client) {
+    let mut request = http::Request::new(Body::empty());
+    request.extensions_mut().insert(OnlyConnect);
+    // The first real request meets the same failure, and reports it.
+    let _ = within(DEFAULT_TIMEOUT, Box::pin(client.send(request))).await;
+}
+
 fn assemble(connection: &Connection, config: &Config) -> Result<Client> {
     let credentials = Credentials::obtain(config)?;
     let valid_until = credentials.valid_until();
@@ -76,6 +86,10 @@ struct Transport {
 impl Transport {
     async fn send(self: Arc<Self>, request: http::Request<Body>) -> Result<Reply, BoxError> {
         let (mut head, body) = request.into_parts();
+        if head.extensions.get::<OnlyConnect>().is_some() {
+            self.pool.dial_ahead();
+            return Ok(Reply::default());
+        }
         head.headers.entry(USER_AGENT).or_insert(AGENT);
         if let Some(file) = &self.token_file {
             head.headers.insert(AUTHORIZATION, file.authorization());

@@ -18,3 +18,7 @@ pub(super) enum SendError {
 /// A request's extension: the `Authorization` header that takes the place of the client's whole identity.
 #[derive(Clone)]
 pub(super) struct OtherToken(pub(super) http::HeaderValue);
+
+/// A request's extension: it is not sent, and only has a connection opened for those that will follow.
+#[derive(Clone)]
+pub(super) struct OnlyConnect;

@@ -1,6 +1,6 @@
 //! From a kubeconfig's connection to a client: TLS, proxies, credentials and a pool of connections.
 
-mod client;
+pub(crate) mod client;
 mod config;
 mod credentials;
 pub(crate) mod crypto;

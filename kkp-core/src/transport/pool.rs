@@ -37,7 +37,7 @@ struct State {
     protocol: Protocol,
     /// How many connections have been opened.
     opened: u64,
-    /// It lives only while a request waits for it.
+    /// It lives only while something waits for it.
     dial: Option<WeakShared<Dial>>,
 }
 
@@ -77,6 +77,16 @@ impl Pool {
                 Err(SendError::Unprocessed(_)) if resends < MOST_RESENDS => resends += 1,
                 Err(SendError::Unprocessed(cause) | SendError::Other(cause)) => return Err(cause),
             }
+        }
+    }
+
+    /// Starts the dial that the next requests will share, unless there is a connection.
+    pub(super) fn dial_ahead(self: &Arc<Self>) {
+        let (links, opened) = self.usable_links();
+        if links.is_empty()
+            && let Way::Join(dial) = self.way_to_room(opened)
+        {
+            tokio::spawn(dial);
         }
     }
 

@@ -51,10 +51,11 @@ impl Actor<'_> {
         };
         // Unless the caller may `bind`, the server looks up the Role to see that it grants nothing new.
         let role_then_binding = async { [self.one(actions.role).await, self.one(actions.binding).await] };
-        let (policies_and_volumes, [role, binding], csi, vm_defaults) = join!(
+        // The longest chain of requests starts first.
+        let (csi, policies_and_volumes, [role, binding], vm_defaults) = join!(
+            Box::pin(self.csi(actions.account, actions.csi_secret)),
             policies_then_volumes,
             role_then_binding,
-            Box::pin(self.csi(actions.account, actions.csi_secret)),
             self.groups(actions.vm_defaults),
         );
         let (policies, volumes) = policies_and_volumes?;

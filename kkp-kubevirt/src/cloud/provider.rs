@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use k8s_openapi::api::storage::v1::StorageClass;
-use kkp_core::__private::api::{DEFAULT_TIMEOUT, ready};
+use kkp_core::__private::api::{DEFAULT_TIMEOUT, ready, start_connecting};
 use kkp_core::__private::error::found;
 use kkp_core::cluster::CredentialsReference;
 use kkp_core::ensure::{Desired, Ensurer};
@@ -210,6 +210,9 @@ impl KubevirtProvider {
         self.rotations.follow(&self.credentials, context, cluster);
         let desired = ready!(self.infra_objects(context.datacenter(), cluster)?);
         let infra = self.connect(cluster).await?;
+        if !finalizer::is_guarded(cluster) {
+            start_connecting(infra.client.client()).await;
+        }
         let guarded = finalizer::guard(context, cluster, &desired.placement.place).await?;
         let watches = context.wake_handle().map(|handle| {
             self.users.watch(

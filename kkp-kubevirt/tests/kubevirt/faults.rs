@@ -3,7 +3,7 @@
 use futures::{StreamExt, stream};
 use kkp_core::{Recovery, finalizers};
 use kkp_kubevirt::FINALIZER;
-use kkp_testkit::{Fault, Proxy, Request, Rule};
+use kkp_testkit::{Fault, Proxy, Request, Rule, eventually};
 use kube::api::DeleteParams;
 use serde_json::json;
 
@@ -109,4 +109,19 @@ async fn an_object_deleted_between_its_read_and_its_repair_is_made_anew() {
         repair.release();
     };
     assert_eq!(written(&tokio::join!(f.reconcile(), delete).0), [format!("Created {kind}/standard-2")]);
+}
+
+#[tokio::test]
+async fn a_first_pass_connects_but_sends_nothing_while_its_finalizer_is_being_saved() {
+    let f = Fixture::new("connects-ahead").await;
+    let finalizer_write = f.seed_proxy.inject(Rule::new(Fault::Hang).matching(Request::is_write));
+    let meanwhile = async {
+        finalizer_write.hit().await.unwrap();
+        let connected = async || (f.infra_proxy.accepted_connections() > 0).then_some(());
+        eventually("a connection", connected).await.unwrap();
+        assert_eq!(f.infra_proxy.requests().len(), 0);
+        finalizer_write.release();
+    };
+    futures::join!(f.reconcile(), meanwhile);
+    assert_eq!(f.infra_proxy.accepted_connections(), 1);
 }
